@@ -1,0 +1,266 @@
+"""The engine seam: all that a Host and an engine know of each other.
+
+An engine runs Sessions and keeps their logs. It cannot commit together with the Host, so every
+message travels under an id that the Host chose, and can be looked up after a crash.
+
+For one Session the Host makes one `deliver` or `cancel` call at a time, and the engine emits
+events in the order in which things happened:
+
+    Accepted, then for each turn (TurnStarted, StepStarted..., TurnEnded), then RunEnded
+
+A run goes on, also after a turn that failed, until every waking delivery has had its turn. A turn
+lasts until its subagents are at rest too. After a restart an engine starts nothing by itself.
+"""
+
+from collections.abc import Collection, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Protocol
+
+from attrs import frozen
+
+from ..clock import Clock
+from ..items import Ask, Item
+
+
+class Role(StrEnum):
+    ORCHESTRATOR = "orchestrator"
+    ASSIGNMENT = "assignment"
+
+
+class Primitive(StrEnum):
+    """How a delivery enters a Session."""
+
+    FOLLOWUP = "followup"
+    """A turn of its own, after those before it."""
+    STEER = "steer"
+    """The running turn's next step. If there is none, a new turn, ahead of waiting followups."""
+    INJECT = "inject"
+    """Wakes nothing, and leads the input of the next turn."""
+
+
+class Finding(StrEnum):
+    """What an engine's log says of a delivery id. `absent` is a promise that it will not turn up later."""
+
+    ACCEPTED = "accepted"
+    ABSENT = "absent"
+    UNKNOWN = "unknown"
+
+
+class Outcome(StrEnum):
+    """How a turn ended. `interrupted` is a cancel, a shutdown, or the loss of whatever ran it."""
+
+    COMPLETED = "completed"
+    ERROR = "error"
+    INTERRUPTED = "interrupted"
+
+
+@frozen(kw_only=True)
+class WorkspaceGrant:
+    """Leave for a bot's Assignments to work in one folder. `shell` is sandboxed unless `unconfined_shell`."""
+
+    id: str
+    bot: str
+    folder: Path
+    write: bool = False
+    shell: bool = False
+    network: bool = False
+    unconfined_shell: bool = False
+
+
+@frozen(kw_only=True)
+class Snapshot:
+    """What a Session was created with. It comes with every delivery, to create or resume the Session from.
+
+    `tools` names the Host's tools in `botharness.tools.TOOLS` that the Session may call.
+    """
+
+    session_id: str
+    bot: str
+    role: Role
+    tools: tuple[str, ...]
+    instructions: str | None = None
+    persona: str | None = None
+    model: str | None = None
+    purpose: str | None = None
+    workspace: WorkspaceGrant | None = None
+    dependencies: tuple[str, ...] = ()
+
+
+@frozen
+class CommittedCall:
+    """A change that an earlier attempt at the same items already made."""
+
+    tool: str
+    arguments: Mapping[str, Any]
+    result: Mapping[str, Any]
+
+
+@frozen
+class Delivery:
+    """Items for a Session. `recovery` and `committed` are for an Orchestrator whose items are coming back."""
+
+    id: str
+    primitive: Primitive
+    items: tuple[Item, ...]
+    recovery: bool = False
+    committed: tuple[CommittedCall, ...] = ()
+
+
+@frozen
+class ToolCall:
+    """A call to one of the Host's tools. The engine, never the model, says who is calling."""
+
+    session_id: str
+    turn_id: str
+    name: str
+    arguments: object
+    subagent_id: str | None = None
+
+
+@frozen
+class Accepted:
+    """The delivery is durable, and will enter the Session's history exactly once, whatever happens next."""
+
+    session_id: str
+    delivery_id: str
+
+
+@frozen
+class TurnStarted:
+    """A turn began with these deliveries as its input. The last is a waking one, and its id is the turn's id."""
+
+    session_id: str
+    delivery_ids: tuple[str, ...]
+
+
+@frozen
+class StepStarted:
+    """These deliveries entered the turn at a step boundary. A step that takes none need not be announced."""
+
+    session_id: str
+    turn_id: str
+    delivery_ids: tuple[str, ...]
+
+
+@frozen
+class TurnEnded:
+    """`text` is the agent's last words, or the error. `code` is that of a `Refused` which it did not catch."""
+
+    session_id: str
+    turn_id: str
+    outcome: Outcome
+    text: str = ""
+    code: str | None = None
+
+
+@frozen
+class RunEnded:
+    """The Session is at rest, for whatever reason. `delivery_id` is the last waking delivery that it accepted.
+
+    The Host counts a turn that never ended, and a waking delivery that never had one, as interrupted.
+    """
+
+    session_id: str
+    delivery_id: str
+
+
+@frozen
+class SubagentChanged:
+    """A subagent started or came to rest. `parent_id` is None for a child of the Session's main agent."""
+
+    session_id: str
+    subagent_id: str
+    running: bool
+    parent_id: str | None = None
+    label: str = ""
+
+
+@frozen
+class TokensUsed:
+    """What one model request cost, a subagent's included."""
+
+    session_id: str
+    input_tokens: int
+    output_tokens: int
+
+
+EngineEvent = Accepted | TurnStarted | StepStarted | TurnEnded | RunEnded | SubagentChanged | TokensUsed
+
+
+@frozen
+class LogEntry:
+    """One event of a Session's log. `seq` rises, not always by one."""
+
+    seq: int
+    at: float
+    kind: str
+    text: str
+
+
+class NotAccepted(Exception):
+    """Raised by `deliver` when it is certain that the delivery was not accepted, and never will be."""
+
+
+class EngineHost(Protocol):
+    """What an engine may ask of its Host. Use it only on the Host's event loop."""
+
+    @property
+    def folder(self) -> Path:
+        """The profile, where the engine may keep its own private files."""
+
+    @property
+    def profile_id(self) -> str:
+        """Unique to the profile. Session and delivery ids are unique only within one."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    def emit(self, event: EngineEvent) -> None: ...
+
+    async def call(self, call: ToolCall) -> Any:
+        """The tool's typed result, or `Refused`. If the result has a true `ends_turn`, the turn must end."""
+
+    async def boundary(self, session_id: str, turn_id: str) -> Delivery | None:
+        """Call this between steps. On return, every request sent to an Assignment so far has been delivered.
+
+        An Orchestrator's steer is returned here, not pushed, so it can never outlive its turn. Log it,
+        emit `StepStarted`, and put it before the next step. Raises `Refused` if the turn is over.
+        """
+
+    def open_asks(self, bot: str, limit: int | None = None) -> tuple[Ask, ...]:
+        """The bot's open asks as last committed, oldest first."""
+
+    def workspaces(self, bot: str) -> tuple[WorkspaceGrant, ...]:
+        """The bot's Workspace Grants in force as last committed. Check before each use of a Workspace."""
+
+
+class Engine(Protocol):
+    @property
+    def models(self) -> Collection[str] | None:
+        """The models that an Assignment may name, or None if any name will do."""
+
+    async def start(self, host: EngineHost) -> None: ...
+
+    async def deliver(self, session: Snapshot, delivery: Delivery) -> None:
+        """Create or resume the Session, make the delivery durable, emit `Accepted`, and return.
+
+        An id that is already accepted adds nothing: emit `Accepted` again, run it if it never had
+        its turn, and otherwise emit `RunEnded` once at rest. An Assignment's deliveries that were
+        cut off before their turn lead the input of the turn that resumes it; an Orchestrator's are
+        history only. After any exception but `NotAccepted`, the Host looks the id up.
+        """
+
+    async def lookup(self, session_id: str, delivery_id: str) -> Finding: ...
+
+    async def cancel(self, session_id: str, grace: float) -> None:
+        """Start no more turns, give the running one `grace` seconds, cancel it, and return once at rest.
+
+        What was accepted and not started is kept. A Session that is unknown or at rest needs nothing.
+        """
+
+    async def read(self, session_id: str, before: int | None, limit: int) -> list[LogEntry]:
+        """The last `limit` entries with `seq` below `before` (None: the newest), oldest first."""
+
+    async def close(self) -> None:
+        """Cancel every run at once, emitting its end, and release everything. `start` may follow."""

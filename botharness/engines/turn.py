@@ -1,0 +1,161 @@
+"""One turn, as an agent sees it. Any engine that runs Python agents supplies a `TurnPort` and calls `run_turn`."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, TypeVar, cast
+
+from ..clock import Clock
+from ..errors import Refused, invalid
+from ..items import Ask, Item
+from ..tools.base import Tool
+from ..wire import dumps, result_json
+from .protocol import (
+    Delivery,
+    Outcome,
+    Snapshot,
+    SubagentChanged,
+    TokensUsed,
+    ToolCall,
+    TurnEnded,
+    WorkspaceGrant,
+)
+
+Result = TypeVar("Result")
+Agent = Callable[["Turn"], Awaitable[str | None]]
+"""An async function of one turn. A string that it returns is its last words."""
+
+logger = logging.getLogger("botharness.turn")
+
+
+class TurnPort(Protocol):
+    """A turn's way to its Session log and its Host. The async methods are durable when they return."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    @property
+    def profile_folder(self) -> Path | None:
+        """The profile, which tools must keep out of; None if it is on another machine."""
+
+    async def call(self, call: ToolCall) -> Any: ...
+
+    async def step(self) -> Sequence[Delivery]: ...
+
+    async def save_state(self, state: str) -> None: ...
+
+    async def record(self, kind: str, texts: Sequence[str]) -> None: ...
+
+    async def recall(self, kind: str, limit: int) -> list[str]: ...
+
+    async def workspace_grant(self) -> WorkspaceGrant | None: ...
+
+    def emit(self, event: SubagentChanged | TokensUsed) -> None: ...
+
+    def open_asks(self, limit: int | None = None) -> tuple[Ask, ...]: ...
+
+    def workspaces(self) -> tuple[WorkspaceGrant, ...]: ...
+
+
+class Turn:
+    """What an agent function is given: its input, its Session's memory, and the way to call tools."""
+
+    def __init__(self, port: TurnPort, session: Snapshot, deliveries: Sequence[Delivery], state: str) -> None:
+        self.port = port
+        self.session = session
+        self.id = deliveries[-1].id
+        self.session_id = session.session_id
+        self.bot = session.bot
+        self.purpose = session.purpose
+        self.persona = session.persona
+        self.workspace = session.workspace.folder if session.workspace else None
+        # Typed loosely so that an Assignment can read `turn.items[-1].answer_to` without narrowing.
+        self.items: tuple[Any, ...] = _items(deliveries)
+        self.recovery = deliveries[-1].recovery
+        self.committed = deliveries[-1].committed
+        self.ended = False
+        self._saved_state = state
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        """JSON that the Session keeps. It is durable before a tool call takes effect, and when the turn ends."""
+        return cast(dict[str, Any], json.loads(self._saved_state))
+
+    @cached_property
+    def open_asks(self) -> tuple[Ask, ...]:
+        """For an Orchestrator, its bot's open asks when first read in this turn, oldest first."""
+        return self.port.open_asks()
+
+    @property
+    def workspaces(self) -> tuple[WorkspaceGrant, ...]:
+        """For an Orchestrator, the Workspace Grants that it may name."""
+        return self.port.workspaces()
+
+    async def step(self) -> tuple[Any, ...]:
+        """Mark a step boundary, and return the items delivered at it."""
+        if self.ended:
+            raise Refused("turn-ended", "This turn has ended. Return now; the Session resumes on its next request.")
+        return _items(await self.port.step())
+
+    async def call(self, tool: Tool[Result]) -> Result:
+        """The tool's result. Raises `Refused`."""
+        if not isinstance(tool, Tool):
+            raise invalid("tool", f"must be an instance of a class in botharness.tools, not {type(tool).__name__}")
+        return cast(Result, await self._call(tool.tool_name, tool.arguments()))
+
+    async def call_json(self, name: str, arguments: object) -> dict[str, Any]:
+        """Call a tool as a model does. A refusal is a result here, with `ok` false."""
+        try:
+            return result_json(await self._call(name, arguments))
+        except Refused as refusal:
+            return result_json(refusal)
+
+    async def _call(self, name: str, arguments: object) -> object:
+        await self._save_state()
+        result = await self.port.call(ToolCall(self.session_id, self.id, name, arguments))
+        self.ended |= getattr(result, "ends_turn", False)
+        return result
+
+    async def _save_state(self) -> None:
+        if "state" not in self.__dict__:
+            return
+        if not isinstance(self.state, dict):
+            raise invalid("turn.state", "must be a dict")
+        try:
+            state = dumps(self.state)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise invalid("turn.state", f"must hold only JSON ({error})") from error
+        if state != self._saved_state:
+            await self.port.save_state(state)
+            self._saved_state = state
+
+
+async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
+    """Run `agent` to its end, and say how it ended. A cancellation is an outcome here, not an exception."""
+    try:
+        try:
+            words = await agent(turn)
+        finally:
+            await turn._save_state()
+    except asyncio.CancelledError:
+        return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED)
+    except (Exception, SystemExit) as error:
+        cause: BaseException = error
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        code = cause.code if isinstance(cause, Refused) else None
+        # These refusals are how a turn is told to give way; they are not the agent's fault.
+        level = logging.INFO if code in ("assignment-capacity", "turn-ended") else logging.ERROR
+        fields = {"bot": turn.bot, "session_id": turn.session_id, "turn_id": turn.id}
+        logger.log(level, "A turn of Session %s raised", turn.session_id, exc_info=error, extra=fields)
+        return TurnEnded(turn.session_id, turn.id, Outcome.ERROR, f"{type(cause).__name__}: {cause}", code)
+    finally:
+        turn.ended = True
+    return TurnEnded(turn.session_id, turn.id, Outcome.COMPLETED, words if isinstance(words, str) else "")
+
+
+def _items(deliveries: Sequence[Delivery]) -> tuple[Item, ...]:
+    return tuple(item for delivery in deliveries for item in delivery.items)

@@ -1,0 +1,111 @@
+"""What an agent is given in a turn: Source Events, as frozen values."""
+
+from enum import StrEnum
+
+from attrs import field, frozen
+
+
+class ActorKind(StrEnum):
+    HUMAN = "human"
+    BOT = "bot"
+    ASSIGNMENT = "assignment"
+    SYSTEM = "system"
+
+
+class ReportState(StrEnum):
+    PROGRESS = "progress"
+    COMPLETED = "completed"
+    BLOCKED = "blocked"
+    WAITING_HUMAN = "waiting-human"
+    FAILED = "failed"
+
+
+class NoticeKind(StrEnum):
+    SETTLED = "settled"
+    ERROR = "error"
+    INTERRUPTED = "interrupted"
+    STOPPED = "stopped"
+    DELIVERY_FAILED = "delivery-failed"
+
+
+class RequestMode(StrEnum):
+    CONTEXT_UPDATE = "context-update"
+    NEXT_STEP = "next-step"
+    NEXT_TURN = "next-turn"
+
+
+@frozen
+class Actor:
+    """Who did something. The Host sets it, so unlike a display name it can carry authority."""
+
+    id: str
+    kind: ActorKind
+
+
+@frozen
+class Attachment:
+    """A file that came with a Message. `id` is the SHA-256 of its bytes."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
+@frozen(kw_only=True)
+class Item:
+    """`text` is always whole; `preview` is what a prompt shows. `root_id` is the message that began the work."""
+
+    id: str
+    text: str
+    preview: str = field(repr=False)
+    cause_id: str | None
+    root_id: str
+
+
+@frozen(kw_only=True)
+class Message(Item):
+    """Something said in a conversation. `sender` is for display only."""
+
+    sender: str
+    actor: Actor
+    conversation_id: str
+    reply_to: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+
+
+@frozen(kw_only=True)
+class _Reported(Item):
+    session_id: str
+    state: ReportState
+    repeat_count: int = 1
+    artifacts: tuple[str, ...] = ()
+    locator: str | None = None
+
+
+@frozen(kw_only=True)
+class Report(_Reported):
+    """What an Assignment says about its work. `locator` is set when the body was spilled."""
+
+
+@frozen(kw_only=True)
+class Ask(_Reported):
+    """A question from an Assignment, which waits until a request names it in `answer_to`."""
+
+
+@frozen(kw_only=True)
+class Notice(Item):
+    """What the Host saw happen to an Assignment. `ask_id` is the ask that was then open, if any."""
+
+    session_id: str
+    kind: NoticeKind
+    ask_id: str | None = None
+
+
+@frozen(kw_only=True)
+class Request(Item):
+    """What an Assignment is asked to do. The first one carries its purpose."""
+
+    mode: RequestMode
+    actor: Actor
+    answer_to: str | None = None

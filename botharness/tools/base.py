@@ -1,0 +1,160 @@
+"""What every tool has: a name, a JSON Schema and strict arguments, all derived from its class."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, Union, cast, get_args, get_origin
+
+import attrs
+import cattrs
+
+from ..errors import Refused, invalid
+from ..text import checked_text, clip, well_formed
+
+Result = TypeVar("Result", covariant=True)
+Choice = TypeVar("Choice", bound=StrEnum)
+
+MAX_LIST_LENGTH = 100
+
+TOOLS: dict[str, "type[Tool[Any]]"] = {}
+"""Every tool, by its model-facing name."""
+
+
+class Tool(Generic[Result]):
+    """A call that an agent can make. The class's docstring is what a model reads about it."""
+
+    __slots__ = ()
+    tool_name: ClassVar[str]
+
+    @classmethod
+    def __attrs_init_subclass__(cls) -> None:
+        cls.tool_name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+        TOOLS[cls.tool_name] = cls
+
+    @classmethod
+    def description(cls) -> str:
+        return " ".join(inspect.cleandoc(cls.__doc__ or "").split())
+
+    @classmethod
+    def json_schema(cls) -> dict[str, Any]:
+        fields = attrs.fields(cast(Any, cls))
+        return {
+            "type": "object",
+            "properties": {field.name: _schema(field.type) for field in fields},
+            "required": [field.name for field in fields if field.default is attrs.NOTHING],
+            "additionalProperties": False,
+        }
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments as given, unchecked."""
+        return {name: getattr(self, name) for name in _parameters(type(self))}
+
+
+def as_given(value: Any) -> Any:
+    """A converter that lets type checkers accept a string for an enum and a list for a tuple. Calls check them."""
+    return value
+
+
+def parse_tool(name: str, arguments: object) -> Tool[Any]:
+    """The tool that `name` and `arguments` spell exactly. No value is coerced."""
+    if not isinstance(name, str) or name not in TOOLS:
+        raise Refused("unknown-tool", f"There is no tool named {_shown(name)}. Use one of the tools you were given.")
+    if not isinstance(arguments, Mapping):
+        raise invalid("arguments", "must be a JSON object")
+    parameters, values = _parameters(TOOLS[name]), {}
+    for field, value in arguments.items():
+        if field not in parameters:
+            raise invalid(clip(well_formed(str(field)), 80), f"is not an argument of {name}; it takes {_or(parameters)}")
+        parameter = parameters[field]
+        if value is not parameter.default:
+            values[field] = parameter.structure(field, value)
+    for field, parameter in parameters.items():
+        if parameter.default is attrs.NOTHING and field not in values:
+            raise invalid(field, f"is required by {name}")
+    return TOOLS[name](**values)
+
+
+def checked_choice(field: str, value: object, choices: type[Choice]) -> Choice:
+    return cast(Choice, _Parameter(attrs.NOTHING, choices, _strict.get_structure_hook(choices)).structure(field, value))
+
+
+@attrs.frozen
+class _Parameter:
+    default: object
+    type: Any
+    hook: Callable[[object, Any], object]
+
+    def structure(self, field: str, value: object) -> object:
+        if self.type is str:
+            return checked_text(field, value)
+        try:
+            return self.hook(value, self.type)
+        except (TypeError, ValueError, Refused):
+            raise invalid(field, f"must be {_expected(self.type)}, not {_shown(value)}") from None
+
+
+@cache
+def _parameters(tool: Any) -> dict[str, _Parameter]:
+    types = {field: _bare(field.type) for field in attrs.fields(tool)}
+    return {field.name: _Parameter(field.default, t, _strict.get_structure_hook(t)) for field, t in types.items()}
+
+
+def _bare(annotation: Any) -> Any:
+    """The type without its description and without None, which is only ever a default."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return _bare(next(arg for arg in get_args(annotation) if arg is not NoneType))
+    return annotation
+
+
+def _schema(annotation: Any) -> dict[str, Any]:
+    bare = _bare(annotation)
+    schema: dict[str, Any]
+    if get_origin(bare) is tuple:
+        schema = {"type": "array", "items": {"type": "string"}, "maxItems": MAX_LIST_LENGTH}
+    elif issubclass(bare, StrEnum):
+        schema = {"type": "string", "enum": [choice.value for choice in bare]}
+    else:
+        schema = {"type": {str: "string", int: "integer", bool: "boolean"}[bare]}
+    if get_origin(annotation) is Annotated:
+        schema["description"] = annotation.__metadata__[0]
+    return schema
+
+
+def _expected(bare: Any) -> str:
+    if get_origin(bare) is tuple:
+        return f"a list of at most {MAX_LIST_LENGTH} strings of at most 1,024 characters"
+    if issubclass(bare, StrEnum):
+        return f"one of {_or(bare)}"
+    return "true or false" if bare is bool else "an integer"
+
+
+def _or(names: Any) -> str:
+    return ", ".join(names) or "none"
+
+
+def _shown(value: object) -> str:
+    return repr(clip(value, 60)) if isinstance(value, str) else type(value).__name__
+
+
+def _exactly(value: object, wanted: type) -> object:
+    if type(value) is not wanted:
+        raise TypeError
+    return value
+
+
+def _strings(value: object, _: object) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple) or len(value) > MAX_LIST_LENGTH:
+        raise TypeError
+    strings = tuple(checked_text("item", item) for item in value)
+    if any(len(string) > 1024 for string in strings):
+        raise ValueError
+    return strings
+
+
+_strict = cattrs.Converter(detailed_validation=False)
+_strict.register_structure_hook(int, _exactly)
+_strict.register_structure_hook(bool, _exactly)
+_strict.register_structure_hook_func(lambda t: t == tuple[str, ...], _strings)

@@ -1,0 +1,68 @@
+"""The Orchestrator's tools for its Bot Inbox."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from attrs import field, frozen
+
+from ..machines.admission import Attention
+from ..text import TextPage
+from .assignments import Page
+from .base import Tool, as_given
+
+
+class Decision(StrEnum):
+    HANDLED = "handled"
+    IGNORED = "ignored"
+    DEFERRED = "deferred"
+
+
+class Until(StrEnum):
+    CAPACITY = "capacity"
+
+
+@frozen(kw_only=True)
+class InboxEntry:
+    """An item without its content. `size` is in characters."""
+
+    id: str
+    kind: str
+    state: Attention
+    root_id: str
+    session_id: str | None
+    repeat_count: int
+    size: int
+    at: float
+
+
+@frozen
+class Decided:
+    id: str
+    state: Attention
+
+
+@frozen
+class InboxList(Tool[Page[InboxEntry]]):
+    """List the unfinished items of your Inbox, oldest first, without their content."""
+
+    limit: int = 20
+    cursor: str | None = None
+
+
+@frozen
+class InboxRead(Tool[TextPage]):
+    """Read the whole text of an item, a page at a time."""
+
+    id: str
+    offset: Annotated[int, "`next_offset` of the page before."] = 0
+
+
+@frozen
+class InboxDecide(Tool[Decided]):
+    """Mark an item handled, ignored, or deferred to a later turn."""
+
+    id: str
+    decision: Decision = field(converter=as_given)
+    until: Annotated[Until | None, "With deferred: bring it back when an Assignment can start."] = field(
+        default=None, converter=as_given
+    )

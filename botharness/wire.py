@@ -1,0 +1,37 @@
+"""Values to and from JSON, for Session logs, remote engines and models."""
+
+from enum import Enum
+from json import JSONEncoder
+from typing import Any
+
+from cattrs.preconf.json import make_converter
+
+from .errors import Refused
+from .items import Ask, Item, Message, Notice, Report, Request
+
+converter = make_converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
+converter.register_unstructure_hook_func(lambda t: isinstance(t, type) and issubclass(t, Enum), str)
+
+dumps = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+_ITEMS: dict[str, type[Item]] = {kind.__name__: kind for kind in (Message, Report, Ask, Notice, Request)}
+converter.register_unstructure_hook_func(lambda t: t is Item, lambda item: {"type": type(item).__name__, **to_json(item)})
+converter.register_structure_hook_func(lambda t: t is Item, lambda data, _: converter.structure(data, _ITEMS[data["type"]]))
+
+
+def to_json(value: object) -> Any:
+    """`value` as dicts, lists and scalars. `converter.structure` is the way back."""
+    return converter.unstructure(value)
+
+
+def result_json(outcome: object) -> dict[str, Any]:
+    """A tool's result or refusal, as a model gets it."""
+    if isinstance(outcome, Refused):
+        return {
+            "ok": False,
+            "code": outcome.code,
+            "message": outcome.message,
+            "retryable": outcome.retryable,
+            "details": outcome.details,
+        }
+    return {"ok": True, **to_json(outcome)}
