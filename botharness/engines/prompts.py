@@ -12,6 +12,7 @@ from typing import Any
 
 from ..items import ActorKind, Ask, Item, Message, Notice, Report, Request, RequestMode
 from ..text import clip, well_formed
+from ..tools import TOOLS
 from ..wire import to_json
 from .protocol import CommittedCall, Role, Snapshot, WorkspaceGrant
 
@@ -42,6 +43,11 @@ That ends your turn. You are resumed with the answer, and continue from there.
 
 SUBAGENT_PROMPT = "You are a subagent. Do the one task that you are given, then answer with the result in plain text."
 
+OUTCOME_UNKNOWN = (
+    '{"ok":false,"code":"outcome-unknown","message":"The turn was cut off at this call. It may or may not have '
+    'taken effect, and was not run again. Check before you repeat it."}'
+)
+
 # Fields that a header puts into words or that a model has no use for. Any other is shown by its name.
 _WORDED = frozenset(
     {"id", "text", "preview", "cause_id", "root_id", "actor", "sender", "conversation_id", "session_id"}
@@ -58,8 +64,19 @@ def role_prompt(session: Snapshot, *, instructions: str | None = None) -> str:
         parts.append("You have a Workspace. Name its files by relative paths.")
     if session.purpose:
         # The first request carries it whole, but a long Session's oldest messages are dropped.
-        parts.append(f"Your task:\n{_quoted(clip(session.purpose, 2000))}")
+        parts.append(
+            f"You were started for this. Later requests may change it:\n{_quoted(clip(session.purpose, 2000))}"
+        )
     return "\n\n".join(part for part in parts if part)
+
+
+def offered_schema(name: str, session: Snapshot, *, models: bool) -> dict[str, Any]:
+    """A Host tool's JSON Schema, less the arguments that this Session cannot use. Small models fill in all they see."""
+    schema = TOOLS[name].json_schema()
+    if name == "create_assignment":
+        usable = {"model": models, "memory": any(tool.startswith("memory_") for tool in session.tools)}
+        schema["properties"] = {field: rule for field, rule in schema["properties"].items() if usable.get(field, True)}
+    return schema
 
 
 def render_input(
@@ -107,10 +124,41 @@ def undecided_reminder(ids: Iterable[str]) -> str:
     )
 
 
-UNREPORTED_REMINDER = (
-    "Your plain text reached no one. Call report_to_orchestrator now: state completed with the result, "
-    "or state blocked and expects_reply true with your question."
-)
+class Undecided:
+    """The Humans' messages in an Orchestrator's turn that it has not yet done anything about."""
+
+    def __init__(self, items: Iterable[Item], committed: Iterable[CommittedCall] = ()) -> None:
+        self._ids: list[str] = []
+        self._reminded = False
+        self.add(items)
+        for call in committed:
+            self.note(call.tool, call.arguments, {"ok": True})
+
+    def add(self, items: Iterable[Item]) -> None:
+        self._ids += [item.id for item in items if isinstance(item, Message) and item.actor.kind is ActorKind.HUMAN]
+
+    def note(self, tool: str, arguments: object, result: Mapping[str, Any]) -> None:
+        """Take account of a call to the Host. Work refused for capacity counts, since the Host brings it back."""
+        if not isinstance(arguments, Mapping) or not (result["ok"] or result["code"] == "assignment-capacity"):
+            return
+        names = TOOLS[tool].json_schema()["properties"]
+        if tool in ("reply", "inbox_decide") or "cause" in names:
+            about = arguments.get({"reply": "to", "inbox_decide": "id"}.get(tool, "cause"))
+            self._ids = [id for id in self._ids if about not in (id, None)]
+
+    def reminder(self) -> str | None:
+        """What to tell it as it ends the turn, at most once."""
+        if self._reminded or not self._ids:
+            return None
+        self._reminded = True
+        return undecided_reminder(self._ids)
+
+
+def render_recap(inputs: Sequence[str]) -> str:
+    """What stands in for the dropped part of a long history. `inputs` are the running turn's."""
+    if not inputs:
+        return "Older messages were dropped to save room."
+    return "\n\n".join(["Older messages were dropped to save room. You had already begun on this input:", *inputs])
 
 
 def _header(item: Item) -> str:
