@@ -1,0 +1,153 @@
+"""Git's trees and commits as Memory uses them: what a commit changes, and who made it and why."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+from attrs import frozen
+from pygit2 import Commit, Oid, Repository, Signature, Tree
+from pygit2.enums import FileMode
+
+from ...items import Actor, ActorKind
+from ...text import MAX_NAME_CHARS, clip, printable
+from ...tools.memory import ChangeKind
+from ..names import is_memory_file
+from ..protocol import Provenance
+
+FILE_MODES = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
+
+_TRAILER = re.compile(r"^Memory-(\w+): (.*)$", re.MULTILINE)
+
+
+@frozen
+class Delta:
+    """One file's blob before and after. None is no file."""
+
+    path: str
+    old: Oid | None
+    new: Oid | None
+    mode: FileMode = FileMode.BLOB
+
+    @property
+    def kind(self) -> ChangeKind:
+        return ChangeKind.DELETED if self.new is None else ChangeKind.ADDED if self.old is None else ChangeKind.MODIFIED
+
+
+@frozen
+class Stamp:
+    """What a commit's trailers say. `path` and `version` are the result that its caller was given."""
+
+    provenance: Provenance
+    operation: str | None = None
+    path: str | None = None
+    version: str | None = None
+
+
+def head_of(repo: Repository) -> Commit | None:
+    return None if repo.head_is_unborn else repo.head.peel(Commit)
+
+
+def deltas_between(old: Commit | None, new: Commit | None) -> list[Delta]:
+    """The Memory files that differ. Links, submodules and files that no tool can name count as absent."""
+    if old is not None and new is not None:
+        diff = old.tree.diff_to_tree(new.tree)
+    elif only := old or new:
+        diff = only.tree.diff_to_tree(swap=old is None)
+    else:
+        return []
+    deltas = []
+    for delta in diff.deltas:
+        before, after = (file.id if file.mode in FILE_MODES else None for file in (delta.old_file, delta.new_file))
+        path = (delta.new_file.raw_path or b"").decode(errors="surrogateescape")
+        if before != after and is_memory_file(path):
+            deltas.append(Delta(path, before, after, FileMode(delta.new_file.mode)))
+    return deltas
+
+
+def deltas_of(commit: Commit) -> list[Delta]:
+    return deltas_between(commit.parents[0] if commit.parent_ids else None, commit)
+
+
+def write_commit(
+    repo: Repository, parent: Commit | None, deltas: Sequence[Delta], subject: str, stamp: Stamp
+) -> Commit:
+    """Store a commit that no branch has yet."""
+    tree = _write_tree(repo, parent.tree if parent else None, {delta.path: delta for delta in deltas})
+    actor = stamp.provenance.actor
+    author = Signature(f"{actor.kind} {_escaped(actor.id)}", "memory@botharness.invalid")
+    message = f"{printable(' '.join(subject.split()))}\n\n{_trailers(stamp)}"
+    parents = [parent.id] if parent else []
+    return repo[repo.create_commit(None, author, author, message, tree or repo.TreeBuilder().write(), parents)].peel(
+        Commit
+    )
+
+
+def stamp_of(commit: Commit) -> Stamp:
+    found = dict(_TRAILER.findall(_message(commit)))
+    notes = dict(parse_qsl(found.get("Notes", "")))
+    found = {name: unquote(value) for name, value in found.items()}
+    kind, _, name = found.get("Actor", "").partition(":")
+    if kind not in tuple(ActorKind):
+        author = (commit.author.raw_email or commit.author.raw_name).decode(errors="replace")
+        return Stamp(Provenance(actor=Actor(clip(author, MAX_NAME_CHARS), ActorKind.HUMAN)))
+    provenance = Provenance(
+        actor=Actor(name, ActorKind(kind)),
+        cause=found.get("Cause"),
+        notes=notes,
+        key=found.get("Key"),
+        call=found.get("Call"),
+    )
+    return Stamp(provenance, found.get("Operation"), found.get("Path"), found.get("Version"))
+
+
+def summary_of(commit: Commit) -> str:
+    return clip(_message(commit).partition("\n")[0], MAX_NAME_CHARS)
+
+
+def _message(commit: Commit) -> str:
+    return commit.raw_message.decode(errors="replace")
+
+
+def _trailers(stamp: Stamp) -> str:
+    provenance = stamp.provenance
+    values = {
+        "Actor": f"{provenance.actor.kind}:{provenance.actor.id}",
+        "Cause": provenance.cause,
+        "Operation": stamp.operation,
+        "Path": stamp.path,
+        "Version": stamp.version,
+        "Key": provenance.key,
+        "Call": provenance.call,
+    }
+    lines = [f"Memory-{name}: {_escaped(value)}\n" for name, value in values.items() if value is not None]
+    if provenance.notes:
+        lines.append(f"Memory-Notes: {urlencode(provenance.notes)}\n")
+    return "".join(lines)
+
+
+def _escaped(value: str) -> str:
+    """`value` on one line, safe in a signature, and still readable in any script."""
+    return "".join(c if c.isprintable() and c not in "%<>" else quote(c) for c in value)
+
+
+def _write_tree(repo: Repository, tree: Tree | None, deltas: Mapping[str, Delta]) -> Oid | None:
+    """Rewrite only the trees on the way to the changed files. An empty tree is None, as Git keeps no empty folder."""
+    builder = repo.TreeBuilder() if tree is None else repo.TreeBuilder(tree)
+    below: dict[str, dict[str, Delta]] = defaultdict(dict)
+    entries: dict[str, tuple[Oid | None, FileMode]] = {}
+    for path, delta in deltas.items():
+        name, _, rest = path.partition("/")
+        if rest:
+            below[name][rest] = delta
+        else:
+            entries[name] = delta.new, delta.mode
+    for name, inner in below.items():
+        subtree = tree[name].peel(Tree) if tree is not None and name in tree else None
+        entries[name] = _write_tree(repo, subtree, inner), FileMode.TREE
+    for name, (oid, mode) in entries.items():
+        if oid is None:
+            builder.remove(name)
+        else:
+            builder.insert(name, oid, mode)
+    return builder.write() if len(builder) else None

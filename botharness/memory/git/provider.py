@@ -1,0 +1,106 @@
+"""The Git Provider: takes the repository's turn, repairs what a crash left, catches up with HEAD, then works."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import apsw
+
+from ...errors import Refused
+from ...tools.base import Tool
+from ...tools.memory import ABSENT, Committed, MemoryHistory, MemoryList, MemoryRead, MemorySearch, Mutation
+from ..protocol import MemoryRepository, Outcome, Provenance
+from .catalog import Catalog
+from .checkout import Checkout
+from .disk import Layout, storage_refusals
+from .mutations import Planner
+from .objects import Stamp, stamp_of
+from .queries import Queries
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+_QUERIES: dict[type, Callable[[Queries, Any], object]] = {
+    MemoryRead: Queries.read,
+    MemoryList: Queries.files,
+    MemorySearch: Queries.search,
+    MemoryHistory: Queries.history,
+}
+
+
+class GitProvider:
+    """Opens the repository at its first call. Any number of Providers, in any processes, may share one."""
+
+    def __init__(self, repository: MemoryRepository) -> None:
+        self.repository = repository
+        self._layout = Layout(repository.folder)
+        self._open: tuple[Checkout, Catalog] | None = None
+
+    def query(self, tool: Tool[Any]) -> object:
+        return self._in_turn(lambda checkout, catalog: _QUERIES[type(tool)](Queries(checkout, catalog), tool))
+
+    def recall(self, provenance: Provenance) -> Committed | None:
+        return self._in_turn(lambda _, catalog: _recalled(catalog, provenance))
+
+    def mutate(self, tool: Mutation, provenance: Provenance) -> tuple[Committed, Outcome]:
+        return self._in_turn(lambda checkout, catalog: _mutate(checkout, catalog, tool, provenance))
+
+    def reindex(self) -> None:
+        self._in_turn(lambda *_: None, afresh=True)
+
+    def close(self) -> None:
+        if self._open:
+            checkout, catalog = self._open
+            catalog.close()
+            checkout.repo.free()
+            self._open = None
+
+    def _in_turn(self, work: Callable[[Checkout, Catalog], Result], *, afresh: bool = False) -> Result:
+        with storage_refusals(self._layout.folder):
+            self._layout.require(self.repository.id)
+            with self._layout.turn():
+                if self._open is None:
+                    checkout = Checkout(self._layout)
+                    self._open = checkout, Catalog(self._layout.catalog, checkout.repo)
+                checkout, catalog = self._open
+                # Queries need only the commits. A mutation tries again, and reports the failure.
+                with suppress(OSError, Refused):
+                    checkout.recover()
+                if not afresh:
+                    try:
+                        catalog.follow()
+                        return work(checkout, catalog)
+                    except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError) as error:
+                        log.warning("Rebuilding the index of the Memory in %s: %s", self._layout.folder, error)
+                catalog.discard()
+                catalog.follow()
+                return work(checkout, catalog)
+
+
+def _recalled(catalog: Catalog, provenance: Provenance) -> Committed | None:
+    commit = catalog.keyed(provenance.key) if provenance.key else None
+    if commit is None:
+        return None
+    stamp = stamp_of(commit)
+    if stamp.provenance.call != provenance.call:
+        raise Refused("key-reused", f"This operation key made commit {commit.id} for a different call. Use a new key.")
+    return Committed(stamp.path or "", stamp.version or ABSENT, str(commit.id))
+
+
+def _mutate(checkout: Checkout, catalog: Catalog, tool: Mutation, provenance: Provenance) -> tuple[Committed, Outcome]:
+    checkout.recover()
+    with checkout.writing():
+        head = catalog.follow()
+        if first := _recalled(catalog, provenance):
+            return first, Outcome.REPLAYED
+        plan = Planner(checkout, catalog, head).plan(tool)
+        path, version = plan.deltas[-1].path, str(plan.deltas[-1].new or ABSENT)
+        # A write of the same text is still a commit: its key must be in history, or a replay could undo a later write.
+        deltas = [delta for delta in plan.deltas if delta.old != delta.new]
+        commit = checkout.commit(head, deltas, plan.subject, Stamp(provenance, tool.tool_name, path, version))
+    # The commit stands whatever happens to the index, which the next call brings up to date.
+    with suppress(apsw.Error):
+        catalog.advance(commit, deltas)
+    return Committed(path, version, str(commit.id)), Outcome.SUCCEEDED

@@ -1,0 +1,59 @@
+"""Which paths name a file of a Memory, and the one spelling in which listeners and Providers get them."""
+
+import re
+from unicodedata import category, normalize
+
+from ..errors import Refused, invalid
+from ..text import byte_length, clip
+
+MAX_PATH_BYTES = 1024
+MAX_NAME_BYTES = 255
+MAX_DEPTH = 32
+
+_UNUSABLE = re.compile("[\x00-\x1f\x7f-\x9f\\\\\u2028\u2029\ud800-\udfff]")
+# "git~1" is the short name of .git on NTFS.
+_HIDDEN = re.compile(r"\.|git~\d", re.IGNORECASE)
+
+
+def folder_path(field: str, path: str) -> str:
+    """`path` in NFC, without empty and `.` parts. The top folder is the empty string."""
+    if _UNUSABLE.search(path):
+        raise invalid(field, "must have no control character or backslash; separate folders with /")
+    too_long = invalid(field, f"must be within {MAX_PATH_BYTES:,} bytes, {MAX_NAME_BYTES} a name and {MAX_DEPTH} names")
+    if byte_length(path) > MAX_PATH_BYTES:
+        raise too_long
+    names = [name for name in normalize("NFC", path).split("/") if name not in ("", ".")]
+    if path.startswith("/") or any(map(_is_hidden, names)):
+        raise Refused(
+            "outside-memory",
+            f"{clip(path, 200)!r} is outside the Memory. Give a relative path in which no name starts with a dot.",
+        )
+    if len(names) > MAX_DEPTH or any(byte_length(name) > MAX_NAME_BYTES for name in names):
+        raise too_long
+    return "/".join(names)
+
+
+def file_path(field: str, path: str) -> str:
+    canonical = folder_path(field, path)
+    if not canonical.lower().endswith((".md", ".markdown")):
+        raise invalid(field, "must name a Markdown file, ending in .md")
+    return canonical
+
+
+def is_memory_file(path: str) -> bool:
+    """Whether a tool can name this file. A repository's other files stay out of sight."""
+    try:
+        return bool(file_path("path", path))
+    except Refused:
+        return False
+
+
+def folded(path: str) -> str:
+    """What is equal for all paths that some file system takes for the same."""
+    return normalize("NFC", normalize("NFD", path).casefold())
+
+
+def _is_hidden(name: str) -> bool:
+    # HFS+ skips format characters, so ".git" can hide behind one.
+    visible = name if name.isascii() else "".join(c for c in name if category(c) != "Cf")
+    return bool(_HIDDEN.match(visible))

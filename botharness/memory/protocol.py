@@ -1,0 +1,111 @@
+"""The seam between the Memory Service, its callers and listeners, and the Provider that stores the files."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Protocol
+
+from attrs import evolve, field, frozen
+
+from ..items import Actor
+from ..tools.assignments import MemoryAccess
+from ..tools.base import Tool, as_given
+from ..tools.memory import Committed, Mutation
+
+
+@frozen
+class MemoryRepository:
+    """A repository's identity, and where it is. The id stays when the folder moves."""
+
+    id: str
+    folder: Path
+
+
+@frozen
+class Caller:
+    """Who calls, and why. With `access` None, every call is refused.
+
+    A mutation that repeats an earlier `key` of the same actor returns the first result and commits nothing.
+    """
+
+    actor: Actor
+    access: MemoryAccess | None = field(kw_only=True, converter=as_given)
+    cause: str | None = field(default=None, kw_only=True)
+    key: str | None = field(default=None, kw_only=True)
+
+
+@frozen
+class Operation:
+    """A call on its way through the before-listeners. Its paths are in their one canonical spelling."""
+
+    repository_id: str
+    tool: Tool[Any]
+    caller: Caller
+    notes: Mapping[str, str] = field(factory=dict)
+
+    def rewrite(self, tool: Tool[Any]) -> "Operation":
+        return evolve(self, tool=tool)
+
+    def enrich(self, **notes: str) -> "Operation":
+        """Add notes, which reach later listeners, the after-event and the history."""
+        return evolve(self, notes={**self.notes, **notes})
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    REPLAYED = "replayed"
+    FAILED = "failed"
+
+
+@frozen(kw_only=True)
+class OperationEvent:
+    """How an operation ended, without any file's text. `commit` is durable; `code` is that of the refusal."""
+
+    repository_id: str
+    operation: str
+    actor: Actor
+    cause: str | None
+    paths: tuple[str, ...]
+    notes: Mapping[str, str]
+    outcome: Outcome
+    commit: str | None
+    code: str | None
+
+
+BeforeListener = Callable[[Operation], Operation | Awaitable[Operation | None] | None]
+AfterListener = Callable[[OperationEvent], object]
+
+
+@frozen(kw_only=True)
+class Provenance:
+    """What history keeps beside a mutation. `key` and `call` are digests of the operation key and the call as made."""
+
+    actor: Actor
+    cause: str | None = None
+    notes: Mapping[str, str] = field(factory=dict)
+    key: str | None = None
+    call: str | None = None
+
+
+class MemoryProvider(Protocol):
+    """Stores one repository. Methods may block: the Service calls them one at a time, on a thread of its own.
+
+    Tools arrive checked and authorized. Failures are raised as `Refused`.
+    """
+
+    @property
+    def repository(self) -> MemoryRepository: ...
+
+    def query(self, tool: Tool[Any]) -> object:
+        """The result of a read, list, search or history."""
+
+    def recall(self, provenance: Provenance) -> Committed | None:
+        """The result of the mutation that has this key, if history holds one."""
+
+    def mutate(self, tool: Mutation, provenance: Provenance) -> tuple[Committed, Outcome]:
+        """Commit durably, or replay if the key is in history by now."""
+
+    def reindex(self) -> None:
+        """Drop all derived data and build it again."""
+
+    def close(self) -> None: ...
