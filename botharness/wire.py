@@ -15,8 +15,21 @@ converter.register_unstructure_hook_func(lambda t: isinstance(t, type) and issub
 dumps = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 _ITEMS: dict[str, type[Item]] = {kind.__name__: kind for kind in (Message, Report, Ask, Notice, Request)}
-converter.register_unstructure_hook_func(lambda t: t is Item, lambda item: {"type": type(item).__name__, **to_json(item)})
-converter.register_structure_hook_func(lambda t: t is Item, lambda data, _: converter.structure(data, _ITEMS[data["type"]]))
+
+
+def _item_json(item: Item) -> dict[str, Any]:
+    data = {"type": type(item).__name__, **to_json(item)}
+    if item.preview == item.text:
+        del data["preview"]
+    return data
+
+
+def _item(data: dict[str, Any], _: object) -> Item:
+    return converter.structure({"preview": data["text"], **data}, _ITEMS[data["type"]])
+
+
+converter.register_unstructure_hook_func(lambda t: t is Item, _item_json)
+converter.register_structure_hook_func(lambda t: t is Item, _item)
 
 
 def to_json(value: object) -> Any:

@@ -221,6 +221,9 @@ class EngineHost(Protocol):
     async def call(self, call: ToolCall) -> Any:
         """The tool's typed result, or `Refused`. If the result has a true `ends_turn`, the turn must end."""
 
+    async def ensure_running(self, session_id: str, turn_id: str) -> None:
+        """Raise the `Refused` that a tool call would now get for its turn being over. For the engine's own tools."""
+
     async def boundary(self, session_id: str, turn_id: str) -> Delivery | None:
         """Call this between steps. On return, every request sent to an Assignment so far has been delivered.
 

@@ -20,7 +20,7 @@ Choice = TypeVar("Choice", bound=StrEnum)
 MAX_LIST_LENGTH = 100
 
 TOOLS: dict[str, "type[Tool[Any]]"] = {}
-"""Every tool, by its model-facing name."""
+"""The Host's tools, by their model-facing names."""
 
 
 class Tool(Generic[Result]):
@@ -28,11 +28,13 @@ class Tool(Generic[Result]):
 
     __slots__ = ()
     tool_name: ClassVar[str]
+    registry: ClassVar[dict[str, "type[Tool[Any]]"]] = TOOLS
+    """Where subclasses are listed. Tools that an engine runs by itself keep a registry of their own."""
 
     @classmethod
     def __attrs_init_subclass__(cls) -> None:
         cls.tool_name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
-        TOOLS[cls.tool_name] = cls
+        cls.registry[cls.tool_name] = cls
 
     @classmethod
     def description(cls) -> str:
@@ -58,23 +60,25 @@ def as_given(value: Any) -> Any:
     return value
 
 
-def parse_tool(name: str, arguments: object) -> Tool[Any]:
+def parse_tool(name: str, arguments: object, tools: Mapping[str, type[Tool[Any]]] = TOOLS) -> Tool[Any]:
     """The tool that `name` and `arguments` spell exactly. No value is coerced."""
-    if not isinstance(name, str) or name not in TOOLS:
+    if not isinstance(name, str) or name not in tools:
         raise Refused("unknown-tool", f"There is no tool named {_shown(name)}. Use one of the tools you were given.")
     if not isinstance(arguments, Mapping):
         raise invalid("arguments", "must be a JSON object")
-    parameters, values = _parameters(TOOLS[name]), {}
+    parameters, values = _parameters(tools[name]), {}
     for field, value in arguments.items():
         if field not in parameters:
-            raise invalid(clip(well_formed(str(field)), 80), f"is not an argument of {name}; it takes {_or(parameters)}")
+            raise invalid(
+                clip(well_formed(str(field)), 80), f"is not an argument of {name}; it takes {_or(parameters)}"
+            )
         parameter = parameters[field]
         if value is not parameter.default:
             values[field] = parameter.structure(field, value)
     for field, parameter in parameters.items():
         if parameter.default is attrs.NOTHING and field not in values:
             raise invalid(field, f"is required by {name}")
-    return TOOLS[name](**values)
+    return tools[name](**values)
 
 
 def checked_choice(field: str, value: object, choices: type[Choice]) -> Choice:

@@ -1,0 +1,5 @@
+"""`python -m botharness`."""
+
+from .cli import main
+
+main(prog_name="botharness")

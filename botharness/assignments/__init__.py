@@ -1,0 +1,1 @@
+"""The Assignment Runtime: Sessions' liveness, their asks, their Delivery Intents, and the Directory."""

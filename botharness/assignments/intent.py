@@ -1,0 +1,122 @@
+"""The row behind the delivery machine."""
+
+from typing import TYPE_CHECKING
+
+from attrs import define
+
+from .. import ids
+from ..effects import Deliver
+from ..engines.protocol import Delivery, Primitive
+from ..events import as_item
+from ..items import NoticeKind
+from ..machines.delivery import DELIVERY, UNFINISHED, DeliveryModel
+from ..machines.liveness import FENCED
+from ..store.rows import Row
+
+if TYPE_CHECKING:
+    from .assignment import Assignment
+    from .runtime import Assignments
+
+MAX_SENDS = 5
+
+SCHEMA = """
+CREATE TABLE intents (
+    id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
+    session INTEGER NOT NULL, request INTEGER NOT NULL, answer_to INTEGER, primitive TEXT NOT NULL,
+    sends INTEGER NOT NULL, reason TEXT, unfinished INTEGER NOT NULL
+) STRICT;
+CREATE INDEX intents_by_session ON intents (session);
+CREATE INDEX intents_unfinished ON intents (session, state) WHERE unfinished;
+CREATE UNIQUE INDEX intents_one_in_flight ON intents (session) WHERE state = 'sending';
+"""
+
+
+@define(eq=False, kw_only=True)
+class Intent(Row, DeliveryModel):
+    """`request` is the Source Event that it carries. The liveness machine chooses its `primitive`."""
+
+    lifecycle = DELIVERY
+    derived = ("unfinished",)
+
+    session: int
+    request: int
+    answer_to: int | None
+    primitive: str = ""
+    sends: int = 0
+    reason: str | None = None
+
+    @property
+    def runtime(self) -> "Assignments":
+        runtime: Assignments = self.table.owner
+        return runtime
+
+    @property
+    def assignment(self) -> "Assignment":
+        return self.runtime.rows[self.session]
+
+    @property
+    def unfinished(self) -> bool:
+        return self.state in UNFINISHED
+
+    @property
+    def wakes(self) -> bool:
+        return self.primitive != Primitive.INJECT
+
+    def queue(self, primitive: str) -> None:
+        self.primitive = primitive
+        self.save()
+        self.runtime.stirred[self.session] = None
+
+    # Guards
+
+    def is_held(self, cue: object) -> bool:
+        return self.runtime.halted or bool(self.store.setting("paused"))
+
+    def is_fenced(self, cue: object) -> bool:
+        return self.assignment.state in FENCED
+
+    def may_resend(self, cue: object) -> bool:
+        return self.answer_to is None and self.sends < MAX_SENDS
+
+    # Actions
+
+    def deliver(self, cue: object) -> None:
+        self.sends += 1
+        request = as_item(self.runtime.events[self.request])
+        delivery = Delivery(f"{ids.INTENT}{self.id}", Primitive(self.primitive), (request,))
+        self.store.effects.append(Deliver(self.runtime.snapshot(self.session), delivery))
+
+    def settle_ask(self, cue: object) -> None:
+        self._fire_ask("accept")
+
+    def fail_ask(self, cue: object) -> None:
+        self._fire_ask("fail")
+
+    def doubt_ask(self, cue: object) -> None:
+        self._fire_ask("doubt")
+
+    def confirm_wake(self, cue: object) -> None:
+        if self.wakes:
+            self.assignment.fire("accept", self)
+
+    def undo_wake(self, cue: object) -> None:
+        self.assignment.fire("undo_wake", self)
+
+    def mark_error(self, cue: object) -> None:
+        self.assignment.failed = True
+        self.assignment.save()
+
+    def notify(self, reason: str) -> None:
+        self.reason = reason
+        self.assignment.notify(NoticeKind.DELIVERY_FAILED, self.request, reason)
+
+    def wake_again(self, cue: object) -> None:
+        self.sends = 0
+        self._fire_ask("answer")
+        if self.wakes:
+            self.assignment.fire("retry", self)
+        self.queue(self.primitive)
+
+    def _fire_ask(self, trigger: str) -> None:
+        if self.answer_to:
+            self.runtime.asks[self.answer_to].fire(trigger, self)

@@ -1,0 +1,107 @@
+"""`LocalEngine`: accepts deliveries into its log, and keeps a `Run` for each Session that has work."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+
+from ...clock import wait
+from ...errors import Refused, invalid
+from ...store.writer import Writer
+from ..protocol import (
+    Accepted,
+    Delivery,
+    EngineHost,
+    Finding,
+    LogEntry,
+    NotAccepted,
+    Primitive,
+    Role,
+    RunEnded,
+    Snapshot,
+)
+from ..turn import Agent
+from .log import SessionLog
+from .run import Run
+
+UNWIND_SECONDS = 5.0
+"""How long a cancelled agent may take to unwind. After that it is left behind, and its calls are refused."""
+
+logger = logging.getLogger("botharness.engine")
+
+
+class LocalEngine:
+    """Runs two async functions of a `Turn` in this process. A Session at rest has no task, and nothing in memory.
+
+    `models` is the names that an Assignment may ask for; by default its agent's `models`, or any.
+    An agent that is an async context manager is entered when the Host opens, and left when it closes.
+    """
+
+    def __init__(self, *, orchestrator: Agent, assignment: Agent, models: Collection[str] | None = None) -> None:
+        self._agents = {Role.ORCHESTRATOR: orchestrator, Role.ASSIGNMENT: assignment}
+        for role, agent in self._agents.items():
+            if not callable(agent) or inspect.isasyncgenfunction(agent):
+                raise invalid(role, "must be an async function that takes a Turn")
+        self.models: Collection[str] | None = getattr(assignment, "models", None) if models is None else models
+        self._runs: dict[str, Run] = {}
+        self._resources: AsyncExitStack | None = None
+
+    async def start(self, host: EngineHost) -> None:
+        if self._resources:
+            raise Refused("engine-in-use", "This engine is serving another Host. Make one engine for each.")
+        async with AsyncExitStack() as stack:
+            self._host = host
+            self._log = await asyncio.to_thread(SessionLog, host.folder, host.profile_id, host.clock.now)
+            self.writer = Writer(self._log)
+            stack.push_async_callback(self.writer.close)
+            for agent in {id(agent): agent for agent in self._agents.values()}.values():
+                if isinstance(agent, AbstractAsyncContextManager):
+                    await stack.enter_async_context(agent)
+            self._resources = stack.pop_all()
+
+    async def deliver(self, session: Snapshot, delivery: Delivery) -> None:
+        id, wakes = session.session_id, delivery.primitive != Primitive.INJECT
+        try:
+            stored = await self.writer.run(self._log.accept, session, delivery, wakes and id not in self._runs)
+        except Refused as refusal:
+            raise NotAccepted(refusal.message) from refusal
+        self._host.emit(Accepted(id, delivery.id))
+        # Look again: the run may have ended while the log was committing.
+        if run := self._runs.get(id):
+            run.last_id = delivery.id if wakes else run.last_id
+            if stored:
+                run.queue(delivery)
+        elif wakes and stored:
+            run = self._runs[id] = Run(self._host, self._log, self.writer, session, self._forget)
+            run.start(self._agents[session.role], delivery, None if stored is True else stored)
+        elif wakes:
+            self._host.emit(RunEnded(id, delivery.id))
+
+    async def lookup(self, session_id: str, delivery_id: str) -> Finding:
+        return Finding.ACCEPTED if await self.writer.run(self._log.has, session_id, delivery_id) else Finding.ABSENT
+
+    async def cancel(self, session_id: str, grace: float) -> None:
+        if run := self._runs.get(session_id):
+            run.stopping = True
+            if grace:
+                await wait(self._host.clock, grace, run.task)
+            if run.task.cancel():
+                await asyncio.wait([run.task], timeout=UNWIND_SECONDS)
+            if not run.task.done():
+                logger.warning(
+                    "The agent of Session %s ignores cancellation", session_id, extra={"session_id": session_id}
+                )
+            run.end()
+
+    async def read(self, session_id: str, before: int | None, limit: int) -> list[LogEntry]:
+        return await self.writer.run(self._log.window, session_id, before, limit)
+
+    async def close(self) -> None:
+        resources, self._resources = self._resources, None
+        if resources:
+            async with resources:
+                await asyncio.gather(*(self.cancel(id, 0) for id in list(self._runs)))
+
+    def _forget(self, run: Run) -> None:
+        del self._runs[run.session.session_id]

@@ -1,0 +1,116 @@
+"""`LocalEngine`'s Session log: what each Session accepted, what entered its turns, and its state."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from ...errors import Refused
+from ...store.database import Database, Format
+from ...text import clip, well_formed
+from ...wire import converter, dumps, to_json
+from ..protocol import Delivery, LogEntry, Role, Snapshot
+
+SESSION_LOG = "sessions.db"
+INPUT = "input"
+
+# `deliveries` is every id ever accepted. A body waits in `queue` until it enters a turn, and then moves to `log`.
+FORMAT = Format(
+    int.from_bytes(b"BotS"),
+    (
+        """
+CREATE TABLE owner (profile_id TEXT NOT NULL) STRICT;
+CREATE TABLE deliveries (session TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (session, id)) STRICT, WITHOUT ROWID;
+CREATE TABLE queue (seq INTEGER PRIMARY KEY, session TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL) STRICT;
+CREATE UNIQUE INDEX queue_by_session ON queue (session, id);
+CREATE TABLE states (session TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
+CREATE TABLE log (
+    seq INTEGER PRIMARY KEY, session TEXT NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL
+) STRICT;
+CREATE INDEX log_by_session ON log (session);
+""",
+    ),
+)
+
+_NEW = "INSERT OR IGNORE INTO deliveries VALUES (?, ?) RETURNING 1"
+
+Opening = tuple[list[Delivery], str]
+"""A turn's input, and the Session's state."""
+
+
+class SessionLog(Database):
+    def __init__(self, folder: Path, profile_id: str, clock: Callable[[], float]) -> None:
+        super().__init__(folder / SESSION_LOG, FORMAT)
+        self._now = clock
+        owner = self.value("SELECT profile_id FROM owner")
+        if owner is None:
+            self.all("INSERT INTO owner VALUES (?)", (profile_id,))
+        elif owner != profile_id:
+            self.close()
+            raise Refused("foreign-database", f"{self.path} is the Session log of another profile. Move it away.")
+
+    def accept(self, session: Snapshot, delivery: Delivery, start: bool) -> Opening | bool:
+        """Store a delivery. With `start`, begin its turn in the same commit; else say whether it is queued."""
+        id = session.session_id
+        if not self.all(_NEW, (id, delivery.id)):
+            return bool(self.all("SELECT 1 FROM queue WHERE session = ? AND id = ?", (id, delivery.id)))
+        if start:
+            return self.resume(session, delivery)
+        self.all("INSERT INTO queue (session, id, body) VALUES (?,?,?)", (id, delivery.id, _body(session, delivery)))
+        return True
+
+    def resume(self, session: Snapshot, leader: Delivery) -> Opening:
+        """Begin a run's first turn. All else that is queued leads its input, or for an Orchestrator is history."""
+        id = session.session_id
+        rows = self.all("SELECT id, body FROM queue WHERE session = ? ORDER BY seq", (id,))
+        left = [converter.structure(json.loads(body), Delivery) for other, body in rows if other != leader.id]
+        if rows:
+            self.all("DELETE FROM queue WHERE session = ?", (id,))
+        self.append(id, INPUT, [_body(session, delivery) for delivery in (*left, leader)])
+        return [*left, leader] if session.role == Role.ASSIGNMENT else [leader], self.state(id)
+
+    def enter(self, session: Snapshot, deliveries: Sequence[Delivery]) -> str:
+        """Move deliveries from the queue into the history, and return the Session's state."""
+        id = session.session_id
+        for delivery in deliveries:
+            key = (id, delivery.id)
+            if self.all("DELETE FROM queue WHERE session = ? AND id = ? RETURNING 1", key) or self.all(_NEW, key):
+                self.append(id, INPUT, [_body(session, delivery)])
+        return self.state(id)
+
+    def has(self, session: str, delivery: str) -> bool:
+        return bool(self.all("SELECT 1 FROM deliveries WHERE session = ? AND id = ?", (session, delivery)))
+
+    def state(self, session: str) -> str:
+        return self.value("SELECT state FROM states WHERE session = ?", (session,)) or "{}"
+
+    def save_state(self, session: str, state: str) -> None:
+        self.all("INSERT INTO states VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state", (session, state))
+
+    def append(self, session: str, kind: str, texts: Sequence[str]) -> None:
+        for text in texts:
+            row = (session, self._now(), kind, well_formed(text))
+            self.all("INSERT INTO log (session, at, kind, text) VALUES (?,?,?,?)", row)
+
+    def recall(self, session: str, kind: str, limit: int) -> list[str]:
+        sql = "SELECT text FROM log WHERE session = ? AND kind = ? ORDER BY seq DESC LIMIT ?"
+        return [text for (text,) in reversed(self.all(sql, (session, kind, limit)))]
+
+    def window(self, session: str, before: int | None, limit: int) -> list[LogEntry]:
+        sql = "SELECT seq, at, kind, text FROM log WHERE session = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+        rows = reversed(self.all(sql, (session, 2**63 - 1 if before is None else before, limit)))
+        return [LogEntry(seq, at, kind, clip(_shown(kind, text), 4000)) for seq, at, kind, text in rows]
+
+
+def _body(session: Snapshot, delivery: Delivery) -> str:
+    # The Host has an Orchestrator's items whole, and brings them back itself, so its log keeps previews.
+    if session.role == Role.ORCHESTRATOR and any(item.preview != item.text for item in delivery.items):
+        delivery = evolve(delivery, items=tuple(evolve(item, text=item.preview) for item in delivery.items))
+    return dumps(to_json(delivery))
+
+
+def _shown(kind: str, text: str) -> str:
+    if kind != INPUT:
+        return text
+    return "\n".join(f"{item['type']} {item['id']}: {item['text']}" for item in json.loads(text)["items"])

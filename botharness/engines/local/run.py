@@ -1,0 +1,150 @@
+"""One run of a Session: its turns, one after another, until nothing that wakes it is left."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...clock import Clock
+from ...errors import Refused
+from ...items import Ask
+from ...store.writer import Writer
+from ...text import clip
+from ..protocol import (
+    Delivery,
+    EngineHost,
+    Primitive,
+    Role,
+    RunEnded,
+    Snapshot,
+    StepStarted,
+    SubagentChanged,
+    TokensUsed,
+    ToolCall,
+    TurnStarted,
+    WorkspaceGrant,
+)
+from ..turn import Agent, Turn, run_turn
+from .log import Opening, SessionLog
+
+_LOGGED_CHARS = 400
+
+
+class Run:
+    """It is also the `TurnPort` of its turns. The queues mirror what the log has accepted since the run began."""
+
+    def __init__(
+        self, host: EngineHost, log: SessionLog, writer: Writer, session: Snapshot, at_rest: Callable[["Run"], None]
+    ) -> None:
+        self.session = session
+        self.clock: Clock = host.clock
+        self.profile_folder: Path | None = host.folder
+        self.last_id = ""
+        """The last waking delivery accepted."""
+        self.stopping = False
+        self._host = host
+        self._log = log
+        self._writer = writer
+        self._at_rest = at_rest
+        self._queues: dict[str, list[Delivery]] = {primitive: [] for primitive in Primitive}
+        self._turn_id = ""
+        self._ended = False
+
+    def start(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
+        self.last_id = leader.id
+        self.task = asyncio.create_task(self._run(agent, leader, opening), name=f"botharness-{self.session.session_id}")
+        self.task.add_done_callback(lambda _: self.end())  # For a task that is cancelled before it begins.
+
+    def queue(self, delivery: Delivery) -> None:
+        waiting = self._queues[delivery.primitive]
+        if all(other.id != delivery.id for other in waiting):
+            waiting.append(delivery)
+
+    def end(self) -> None:
+        if not self._ended:
+            self._ended = self.stopping = True
+            self._at_rest(self)
+            self._host.emit(RunEnded(self.session.session_id, self.last_id))
+
+    async def _run(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
+        id = self.session.session_id
+        try:
+            deliveries, state = opening or await self._writer.run(self._log.resume, self.session, leader)
+            while True:
+                turn = Turn(self, self.session, deliveries, state)
+                self._turn_id = turn.id
+                self._host.emit(TurnStarted(id, tuple(delivery.id for delivery in deliveries)))
+                ended = await run_turn(agent, turn)
+                self._note("turn-ended", f"{ended.outcome}: {ended.text}" if ended.text else ended.outcome)
+                self._host.emit(ended)
+                if self.stopping or not (deliveries := self._next_input()):
+                    return
+                state = await self._writer.run(self._log.enter, self.session, deliveries)
+        except Refused:
+            return  # The log cannot be written. What is queued stays there, and the Host reports the run as cut short.
+        finally:
+            self.end()
+
+    def _next_input(self) -> list[Delivery]:
+        followups = self._queues[Primitive.FOLLOWUP]
+        waking = self._take(Primitive.STEER) or ([followups.pop(0)] if followups else [])
+        return self._take(Primitive.INJECT) + waking if waking else []
+
+    def _take(self, primitive: Primitive) -> list[Delivery]:
+        taken, self._queues[primitive] = self._queues[primitive], []
+        return taken
+
+    def _note(self, kind: str, text: str) -> None:
+        self._writer.ride(self._log.append, self.session.session_id, kind, (clip(text, _LOGGED_CHARS),))
+
+    # TurnPort
+
+    async def call(self, call: ToolCall) -> Any:
+        try:
+            result = await self._host.call(call)
+        except Refused as refusal:
+            self._note("tool-refused", f"{call.name}: {refusal}")
+            raise
+        assert isinstance(call.arguments, Mapping)
+        shown = (f"{name}={clip(str(value), _LOGGED_CHARS)}" for name, value in call.arguments.items() if value)
+        self._note("tool", f"{call.name}({', '.join(shown)})")
+        return result
+
+    async def ensure_running(self) -> None:
+        await self._host.ensure_running(self.session.session_id, self._turn_id)
+
+    async def step(self) -> Sequence[Delivery]:
+        id, turn_id = self.session.session_id, self._turn_id
+        pulled = await self._host.boundary(id, turn_id)
+        deliveries = [pulled] if pulled else self._take(Primitive.STEER)
+        if deliveries:
+            try:
+                await self._writer.run(self._log.enter, self.session, deliveries)
+            except BaseException:
+                if not pulled:  # The agent never saw them, so they still have a step or a turn coming.
+                    self._queues[Primitive.STEER][:0] = deliveries
+                raise
+            self._host.emit(StepStarted(id, turn_id, tuple(delivery.id for delivery in deliveries)))
+        return deliveries
+
+    async def save_state(self, state: str) -> None:
+        await self._writer.run(self._log.save_state, self.session.session_id, state)
+
+    async def record(self, kind: str, texts: Sequence[str]) -> None:
+        await self._writer.run(self._log.append, self.session.session_id, kind, texts)
+
+    async def recall(self, kind: str, limit: int) -> list[str]:
+        return await self._writer.run(self._log.recall, self.session.session_id, kind, limit)
+
+    async def workspace_grant(self) -> WorkspaceGrant | None:
+        grant = self.session.workspace
+        return grant if grant and grant in self._host.workspaces(self.session.bot) else None
+
+    def emit(self, event: SubagentChanged | TokensUsed) -> None:
+        self._host.emit(event)
+
+    def open_asks(self, limit: int | None = None) -> tuple[Ask, ...]:
+        return self._host.open_asks(self.session.bot, limit) if self.session.role == Role.ORCHESTRATOR else ()
+
+    def workspaces(self) -> tuple[WorkspaceGrant, ...]:
+        return self._host.workspaces(self.session.bot) if self.session.role == Role.ORCHESTRATOR else ()

@@ -1,0 +1,110 @@
+"""A Host's life: opening a profile, watching it, and closing in stages."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import Self
+
+from ..assignments.assignment import GRACE_SECONDS
+from ..clock import Clock, SystemClock, wait
+from ..engines.protocol import Engine
+from ..errors import Refused
+from ..journal import AuditEntry, Fact, Transition
+from ..kernel import Kernel
+from ..profile import Reader
+from ..schema import DATABASE
+from ..store.lease import Lease
+from ..text import checked_int
+from .engine_link import EngineLink
+from .pump import Pump
+
+APPLICATION = "application"
+"""The actor of a change when the caller names none."""
+MAX_ID = 2**62
+_WATCH_BATCH = 100
+
+
+class Core:
+    def __init__(self, pump: Pump, link: EngineLink) -> None:
+        self.folder = pump.folder
+        self._pump = pump
+        self._link = link
+        self._kernel = pump.kernel
+        self._command = pump.command
+        self._query = pump.writer.run
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, folder: str | os.PathLike[str], *, engine: Engine, clock: Clock | None = None
+    ) -> AsyncIterator[Self]:
+        """Take the profile's lease, migrate it, and reconcile what its last Host left unfinished.
+
+        Leaving the block gives running turns 5 s, and then cancels them. They are not lost.
+        """
+        path, clock = Path(folder).absolute(), clock or SystemClock()
+        async with AsyncExitStack() as stack:
+            stack.callback(Lease(path).close)
+            kernel = await asyncio.to_thread(Kernel, path / DATABASE, clock.now)
+            pump = Pump(path, kernel, clock)
+            stack.push_async_callback(pump.close)
+            link = EngineLink(pump, engine, stack.enter_context(closing(Reader(path))))
+            host = cls(pump, link)
+            await engine.start(link)
+            stack.push_async_callback(engine.close)
+            stack.push_async_callback(host._halt)
+            kernel.assignments.models = engine.models
+            await link.restart()
+            stack.push_async_callback(host._wind_down)
+            yield host
+
+    async def idle(self) -> None:
+        """Return when no turn, retry or stop runs or is due. Digest timers do not count."""
+        await self._pump.wait_while(self._kernel.is_busy)
+
+    def watch(self, after: int | None = None) -> AsyncIterator[Fact | Transition]:
+        """Every fact and transition once it is committed: from now, or after the one with this `seq`.
+
+        It reads the journal at its own pace, so a slow watcher costs the Host nothing. It ends when the Host closes.
+        """
+        if after is None:
+            with closing(Reader(self.folder)) as reader, reader.snapshot() as kernel:
+                after = kernel.journal.end()
+        return self._watch(checked_int("after", after, 0, MAX_ID))
+
+    async def audit(self, *, after: int = 0, limit: int = 1000) -> list[AuditEntry]:
+        """Changes to grants, settings and repairs, and refusals, oldest first."""
+        after, limit = checked_int("after", after, 0, MAX_ID), checked_int("limit", limit, 1, 10_000)
+        return await self._query(self._kernel.journal.audit, after, limit)
+
+    async def _watch(self, after: int) -> AsyncIterator[Fact | Transition]:
+        with closing(Reader(self.folder)) as reader:
+            while True:
+                commit, closed = self._pump.next_commit(), self._pump.closed
+                with reader.snapshot() as kernel:
+                    lines = kernel.journal.after(after, _WATCH_BATCH)
+                for line in lines:
+                    yield line
+                if lines:
+                    after = lines[-1].seq
+                    await asyncio.sleep(0)  # Let the Host run while a long journal is read.
+                elif closed:
+                    return
+                else:
+                    await commit.wait()
+
+    async def _wind_down(self) -> None:
+        """Take no new commands and start no new Orchestrator turn, and give what is running its grace."""
+        self._pump.closing = self._kernel.orchestrators.halted = True
+        await wait(self._pump.clock, GRACE_SECONDS, self._pump.spawn(self._come_to_rest()))
+
+    async def _come_to_rest(self) -> None:
+        with suppress(Refused):  # A disk that fails must not keep the Host from closing.
+            await self._pump.wait_while(self._kernel.is_running)
+
+    async def _halt(self) -> None:
+        self._pump.closing = self._kernel.orchestrators.halted = self._kernel.assignments.halted = True
+        self._link.disconnect()
+        await self._pump.cancel_tasks()

@@ -1,0 +1,100 @@
+"""The Host's commands for bots, settings and Workspace Grants."""
+
+import os
+from pathlib import Path
+
+from ..engines.protocol import WorkspaceGrant
+from ..errors import invalid
+from ..inbox.policy import Source, Wake
+from ..text import checked_int, checked_name, checked_text, well_formed
+from ..tools.base import checked_choice
+from .core import APPLICATION, Core
+
+MAX_ASSIGNMENT_LIMIT = 32
+
+
+class Setup(Core):
+    async def add_bot(self, name: str, instructions: str | None = None, model: str | None = None) -> None:
+        """Add a PersonaBot, if there is none of this name.
+
+        New `instructions` or a new `model` reach its Orchestrator after `renew_orchestrator`.
+        """
+        instructions = None if instructions is None else checked_text("instructions", instructions)
+        model = None if model is None else checked_name("model", model)
+        await self._command(APPLICATION, self._kernel.add_bot, checked_name("name", name), instructions, model)
+
+    async def remove_bot(self, name: str, *, actor: str = APPLICATION) -> None:
+        """Stop its Assignments, abort its turn, ignore its Inbox and revoke its grants. Its history stays."""
+        actor = checked_name("actor", actor)
+        await self._command(actor, self._kernel.remove_bot, actor, checked_name("name", name))
+
+    async def bots(self) -> list[str]:
+        return await self._query(self._kernel.bots.names)
+
+    async def abort_turn(self, bot: str, *, actor: str = APPLICATION) -> None:
+        """Cancel the Orchestrator's turn, even in the middle of a step. What that turn observed is ignored."""
+        actor = checked_name("actor", actor)
+        await self._command(actor, self._kernel.abort_turn, actor, checked_name("bot", bot))
+
+    async def renew_orchestrator(self, bot: str, *, actor: str = APPLICATION) -> None:
+        """Give the bot's next turn a new Session, with today's instructions and model, and no history or state."""
+        actor = checked_name("actor", actor)
+        await self._command(actor, self._kernel.renew_orchestrator, actor, checked_name("bot", bot))
+
+    async def configure(self, *, assignment_limit: int, actor: str = APPLICATION) -> None:
+        """Store the Assignment Concurrency Limit. It applies from the next admission, and cancels nothing."""
+        actor, limit = (
+            checked_name("actor", actor),
+            checked_int("assignment_limit", assignment_limit, 1, MAX_ASSIGNMENT_LIMIT),
+        )
+        await self._command(actor, self._kernel.configure, actor, "assignment_limit", limit)
+
+    async def set_wake(self, bot: str, source: str, wake: str | None, *, actor: str = APPLICATION) -> None:
+        """Override how a `Source` of events wakes a bot, with a `Wake`; None restores the default."""
+        actor, choice = checked_name("actor", actor), None if wake is None else checked_choice("wake", wake, Wake)
+        bot, kind = checked_name("bot", bot), checked_choice("source", source, Source)
+        await self._command(actor, self._kernel.set_wake, actor, bot, kind, choice)
+
+    async def grant_workspace(
+        self,
+        bot: str,
+        folder: str | os.PathLike[str],
+        write: bool = False,
+        shell: bool = False,
+        *,
+        network: bool = False,
+        unconfined_shell: bool = False,
+        actor: str = APPLICATION,
+    ) -> WorkspaceGrant:
+        """Let the bot's Assignments work in a folder. The same grant made twice is one grant."""
+        bot, actor, kernel = checked_name("bot", bot), checked_name("actor", actor), self._kernel
+        path = Path(folder).resolve()
+        if not path.is_dir() or well_formed(str(path)) != str(path):
+            raise invalid("folder", f"must be a folder that exists, with a name in UTF-8, which {str(path)!r} is not")
+        for name, right in {
+            "write": write,
+            "shell": shell,
+            "network": network,
+            "unconfined_shell": unconfined_shell,
+        }.items():
+            if not isinstance(right, bool):
+                raise invalid(name, "must be True or False")
+
+        def grant_workspace() -> WorkspaceGrant:
+            rights = (write, shell or unconfined_shell, network, unconfined_shell)
+            return kernel.grants.grant(actor, kernel.bots.named(bot).id, str(path), rights)
+
+        return await self._command(actor, grant_workspace)
+
+    async def revoke_workspace(self, grant: WorkspaceGrant | str, *, actor: str = APPLICATION) -> None:
+        """End a grant. It takes effect at the next tool call."""
+        id, actor = (
+            grant.id if isinstance(grant, WorkspaceGrant) else checked_name("grant", grant),
+            checked_name("actor", actor),
+        )
+        await self._command(actor, self._kernel.grants.revoke, actor, id)
+
+    async def workspaces(self, bot: str) -> tuple[WorkspaceGrant, ...]:
+        """The bot's grants in force."""
+        bot, kernel = checked_name("bot", bot), self._kernel
+        return await self._query(lambda: kernel.grants.in_force(kernel.bots.named(bot).id))

@@ -1,0 +1,73 @@
+"""The Host's commands and queries for Assignments, their asks, and repairs."""
+
+from typing import Any
+
+from .. import ids
+from ..items import Actor, ActorKind, Ask
+from ..registry.usage import Tokens
+from ..repairs import Repair
+from ..text import checked_name, checked_text
+from ..tools import ListAssignments, parse_tool
+from ..tools.assignments import AssignmentInfo, Page
+from .core import APPLICATION, Core
+
+
+class Work(Core):
+    async def assignments(
+        self,
+        bot: str,
+        history: bool = False,
+        limit: int = 50,
+        cursor: str | None = None,
+        *,
+        liveness: str | None = None,
+        continuity_key: str | None = None,
+        order: str | None = None,
+    ) -> Page[AssignmentInfo]:
+        """A page of a bot's Assignment Directory. `history` includes the finished and the stopped."""
+        filters = {"history": history, "liveness": liveness, "continuity_key": continuity_key, "order": order}
+        query: Any = parse_tool(ListAssignments.tool_name, {**filters, "limit": limit, "cursor": cursor})
+        bot, kernel = checked_name("bot", bot), self._kernel
+        return await self._query(lambda: kernel.directory.page(kernel.bots.named(bot).id, query))
+
+    async def stop_assignment(self, bot: str, session_id: str | None = None, /, *, actor: str = APPLICATION) -> None:
+        """Stop an Assignment for good, and return once that is recorded. The bot may be left out."""
+        owner, id = (None, bot) if session_id is None else (checked_name("bot", bot), session_id)
+        actor = checked_name("actor", actor)
+        await self._command(actor, self._kernel.stop_assignment, actor, owner, checked_name("session_id", id))
+
+    async def open_asks(self, bot: str | None = None) -> list[Ask]:
+        """The asks that can be answered now, oldest first: one bot's, or every bot's."""
+        name, kernel = None if bot is None else checked_name("bot", bot), self._kernel
+        return await self._query(lambda: kernel.directory.open_asks(kernel.bots.named(name).id if name else None))
+
+    async def answer(self, ask_id: str, text: str, *, sender: str) -> str:
+        """Answer an ask as a Human, and return the request's id. The ask is settled when the engine accepts it."""
+        ask_id, text, human = checked_name("ask_id", ask_id), checked_text("text", text), _human("sender", sender)
+        return await self._command(human.id, self._kernel.answer, human, ask_id, text)
+
+    async def repairs(self) -> list[Repair]:
+        """All that waits for a Human's decision, oldest first."""
+        return await self._query(self._kernel.repairs.open)
+
+    async def retry_repair(self, repair_id: str, *, actor: str = APPLICATION) -> None:
+        """Try again, once. A failed answer is sent with the latest Human response to its ask, if there is one."""
+        human = _human("actor", actor)
+        await self._command(human.id, self._kernel.repairs.decide, human, checked_name("repair_id", repair_id), "retry")
+
+    async def dismiss_repair(self, repair_id: str, *, actor: str = APPLICATION) -> None:
+        """Give up on it. An ask stays open."""
+        human = _human("actor", actor)
+        await self._command(
+            human.id, self._kernel.repairs.decide, human, checked_name("repair_id", repair_id), "dismiss"
+        )
+
+    async def tokens(self, id: str) -> Tokens:
+        """The tokens used by a Session, or for all the work that a root message began."""
+        if session := ids.number(ids.SESSION, id):
+            return await self._query(self._kernel.usage.of_session, session)
+        return await self._query(self._kernel.usage.of_root, ids.number(ids.EVENT, id) or -1)
+
+
+def _human(field: str, name: str) -> Actor:
+    return Actor(checked_name(field, name), ActorKind.HUMAN)

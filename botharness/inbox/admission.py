@@ -1,0 +1,232 @@
+"""The row behind the admission machine."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from attrs import define, frozen
+
+from .. import ids
+from ..effects import Alarm, Unanswered
+from ..errors import Refused
+from ..machines.admission import (
+    ADMISSION,
+    DEFERRED,
+    DELIVERING,
+    IGNORED,
+    NEEDS_REPAIR,
+    OBSERVED,
+    PENDING,
+    RETRYING,
+    AdmissionModel,
+)
+from ..store.rows import Row
+
+if TYPE_CHECKING:
+    from .inbox import Inbox
+
+BACKOFF_SECONDS = (1.0, 5.0)
+MAX_CRASHES = 10
+CRASHES_TOGETHER = 3
+MAX_PASSES = 3
+NOW = 0.0
+"""The `due_at` of an item that is due. It is not a time, so setting the clock back cannot delay it."""
+
+SCHEMA = """
+CREATE TABLE admissions (
+    id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
+    event INTEGER NOT NULL, session INTEGER, policy_revision INTEGER NOT NULL, repeats INTEGER NOT NULL,
+    due_at REAL, held INTEGER NOT NULL, steers INTEGER NOT NULL, foldable INTEGER NOT NULL, fresh INTEGER NOT NULL,
+    attempts INTEGER NOT NULL, crashes INTEGER NOT NULL, passes INTEGER NOT NULL, until_capacity INTEGER NOT NULL,
+    recalled INTEGER NOT NULL, has_calls INTEGER NOT NULL, reason TEXT,
+    lane TEXT, alarm REAL, unit INTEGER, promised INTEGER NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX admissions_by_event ON admissions (event, bot);
+CREATE INDEX admissions_by_lane ON admissions (bot, lane) WHERE lane IS NOT NULL;
+CREATE INDEX admissions_by_alarm ON admissions (alarm) WHERE alarm IS NOT NULL;
+CREATE INDEX admissions_by_unit ON admissions (unit) WHERE unit IS NOT NULL;
+CREATE INDEX admissions_promised ON admissions (promised) WHERE promised;
+CREATE INDEX admissions_stuck ON admissions (lane) WHERE lane = 'capacity' OR lane = 'repair';
+"""
+
+
+class Lane(StrEnum):
+    """What an unfinished admission is waiting for. It follows from the row, and is stored so that it can be indexed."""
+
+    TURN = "turn"
+    STEP = "step"
+    RECOVERY = "recovery"
+    DIGEST = "digest"
+    HELD = "held"
+    BACKOFF = "backoff"
+    SILENT = "silent"
+    DEFERRED = "deferred"
+    CAPACITY = "capacity"
+    IN_TURN = "in-turn"
+    REPAIR = "repair"
+
+
+@frozen
+class Newer:
+    """The cue of `coalesce`: the admission that takes over, and the ask that its event closes."""
+
+    admission: "Admission"
+    closes: int | None
+
+
+@frozen
+class Deferral:
+    until_capacity: bool
+    slot_is_free: bool
+
+
+@define(eq=False, kw_only=True)
+class Admission(Row, AdmissionModel):
+    """`due_at` is when it wakes its bot, or None for never. `held` waits for its Assignment's run to end.
+
+    `fresh` is true until it first enters a turn or is deferred. `has_calls` says that the ledger keeps some for it.
+    """
+
+    lifecycle = ADMISSION
+    derived = ("lane", "alarm", "unit", "promised")
+
+    event: int
+    session: int | None
+    policy_revision: int
+    repeats: int = 1
+    due_at: float | None
+    held: bool = False
+    steers: bool = False
+    foldable: bool = False
+    fresh: bool = True
+    attempts: int = 0
+    crashes: int = 0
+    passes: int = 0
+    until_capacity: bool = False
+    recalled: bool = False
+    has_calls: bool = False
+    reason: str | None = None
+
+    @property
+    def inbox(self) -> "Inbox":
+        inbox: Inbox = self.table.owner
+        return inbox
+
+    @property
+    def lane(self) -> str | None:
+        state = self.state
+        if state == PENDING:
+            if self.due_at == NOW:
+                return Lane.STEP if self.steers and self.fresh else Lane.TURN
+            return Lane.SILENT if self.due_at is None else Lane.HELD if self.held else Lane.DIGEST
+        if state == RETRYING:
+            return Lane.RECOVERY if self.due_at == NOW else Lane.BACKOFF
+        if state == DEFERRED:
+            return Lane.CAPACITY if self.until_capacity else Lane.DEFERRED
+        return _OTHER_LANES.get(state)
+
+    @property
+    def alarm(self) -> float | None:
+        return self.due_at if self.due_at and self.state in (PENDING, RETRYING) else None
+
+    @property
+    def unit(self) -> int | None:
+        """Its Assignment, while a later event from there could fold it or release it."""
+        return self.session if self.state == PENDING and self.fresh and (self.foldable or self.held) else None
+
+    @property
+    def promised(self) -> bool:
+        """Whether a free slot is counted as its own."""
+        return self.recalled and self.state in (PENDING, DELIVERING, OBSERVED)
+
+    @property
+    def goes_alone(self) -> bool:
+        return self.attempts > 0 or self.crashes >= CRASHES_TOGETHER
+
+    def record(self, trigger: str, source: str, cue: Any) -> None:
+        Row.record(self, trigger, source, cue)
+        if self.has_calls and self.lane is None:
+            self.inbox.ledger.drop(self.id)
+
+    def refusal(self, code: str, cue: Any) -> Refused:
+        if code == "needs-repair":
+            return Refused(code, f"{ids.EVENT}{self.event} failed in every attempt, and waits for a Human. Leave it.")
+        return Row.refusal(self, code, cue)
+
+    def unanswered(self) -> Refused | None:
+        """Why no reply is coming, if none is."""
+        if self.state == IGNORED:
+            return Refused("ignored", f"{ids.EVENT}{self.event} was ignored, so no reply is coming.")
+        if self.state == NEEDS_REPAIR:
+            message = f"{ids.EVENT}{self.event} failed in every attempt ({self.reason}). Retry it from host.repairs()."
+            return Refused("needs-repair", message, details={"repair_id": f"{ids.ADMISSION}{self.id}"})
+        return None
+
+    def wake_at(self, due_at: float) -> None:
+        self.due_at = due_at
+        self.save()
+        if due_at == NOW:
+            self.inbox.stirred[self.bot] = None
+        else:
+            self.store.effects.append(Alarm(due_at))
+
+    # Guards
+
+    def may_coalesce(self, cue: Newer) -> bool:
+        return self.fresh and (self.foldable or self.event == cue.closes)
+
+    def lacks_slot(self, cue: object) -> bool:
+        return self.inbox.ledger.lacks_slot(self.id)
+
+    def has_attempts_left(self, cue: object) -> bool:
+        return self.attempts < len(BACKOFF_SECONDS)
+
+    def has_crashes_left(self, cue: object) -> bool:
+        return self.crashes + 1 < MAX_CRASHES
+
+    def is_own_answer(self, by_orchestrator: bool) -> bool:
+        return by_orchestrator
+
+    # Actions
+
+    def stop_waiting(self, cue: object) -> None:
+        self.fresh = False
+
+    def fold_into_newer(self, cue: Newer) -> None:
+        newer = cue.admission
+        newer.repeats += self.repeats
+        if self.due_at is not None and not newer.held:
+            newer.due_at = self.due_at if newer.due_at is None else min(self.due_at, newer.due_at)
+
+    def make_due(self, cue: object) -> None:
+        self.wake_at(NOW)
+
+    def back_off(self, cue: object) -> None:
+        self.wake_at(self.store.now() + BACKOFF_SECONDS[self.attempts])
+        self.attempts += 1
+        self.crashes = 0
+
+    def count_crash(self, cue: object) -> None:
+        self.crashes += 1
+
+    def note_deferral(self, cue: Deferral) -> None:
+        # Deferring for a slot that is already free would spin, so after a few passes it waits for a wake.
+        self.passes = self.passes + 1 if cue.until_capacity and cue.slot_is_free else 0
+        self.until_capacity = cue.until_capacity and self.passes <= MAX_PASSES
+
+    def await_slot(self, cue: object) -> None:
+        self.until_capacity = True
+        self.crashes = 0
+
+    def promise_slot(self, cue: object) -> None:
+        self.recalled = True
+
+    def forgive(self, cue: object) -> None:
+        self.attempts = self.crashes = 0
+
+    def tell_sender(self, reason: str | None) -> None:
+        self.reason = reason
+        if refusal := self.unanswered():
+            self.store.effects.append(Unanswered(f"{ids.EVENT}{self.event}", refusal))
+
+
+_OTHER_LANES: dict[str, str] = {DELIVERING: Lane.IN_TURN, OBSERVED: Lane.IN_TURN, NEEDS_REPAIR: Lane.REPAIR}

@@ -1,0 +1,106 @@
+"""The ledger of an Orchestrator's calls, which lets items come back without their work being done twice.
+
+A turn's changes are recorded under the turn. When it ends, they are copied to each item that will
+come back, and otherwise dropped. A later turn that makes an equal call gets the recorded result,
+and takes the record over, so the nth equal call meets the nth record.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from hashlib import blake2b
+from typing import Any
+
+from attrs import astuple, frozen
+
+from ..engines.protocol import CommittedCall
+from ..store.store import Store
+from ..text import clip
+from ..tools.base import Tool
+from ..wire import dumps
+
+MAX_SHOWN_CALLS = 200
+_SHOWN_CHARS = 400
+
+# `owner` is a turn, or an admission if `kept`.
+# `capacity_refusals` is the part of the audit trail that a turn's end reads.
+SCHEMA = """
+CREATE TABLE calls (
+    owner INTEGER NOT NULL, kept INTEGER NOT NULL, id INTEGER NOT NULL, digest BLOB NOT NULL, root INTEGER,
+    intent INTEGER, tool TEXT NOT NULL, arguments TEXT NOT NULL, result TEXT NOT NULL,
+    PRIMARY KEY (owner, digest, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX calls_kept ON calls (id) WHERE kept;
+CREATE TABLE capacity_refusals (
+    admission INTEGER NOT NULL, tool TEXT NOT NULL, aim BLOB NOT NULL, PRIMARY KEY (admission, tool, aim)
+) STRICT, WITHOUT ROWID;
+"""
+
+_COLUMNS = "id, digest, root, intent, tool, arguments, result"
+
+
+@frozen
+class Call:
+    """A committed change. `arguments` (clipped) and `result` are JSON; `intent` is the delivery that it began."""
+
+    id: int
+    digest: bytes
+    root: int | None
+    intent: int | None
+    tool: str
+    arguments: str
+    result: str
+
+
+def fingerprint(tool: Tool[Any]) -> tuple[bytes, str]:
+    """A digest that equal calls share, and the arguments as a later turn is shown them."""
+    arguments = tool.arguments()
+    shown = dumps(arguments)
+    digest = blake2b((tool.tool_name + shown).encode(), digest_size=16).digest()
+    if len(shown) > _SHOWN_CHARS:
+        shown = dumps({name: clip(v, _SHOWN_CHARS) if isinstance(v, str) else v for name, v in arguments.items()})
+    return digest, shown
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def record(self, turn: int, call: Call) -> None:
+        self._store.all("INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)", (turn, *astuple(call, recurse=False)))
+
+    def take(self, admissions: Collection[int], digest: bytes) -> Iterator[Call]:
+        """The equal calls kept for these items, oldest first. Each one yielded is kept no longer."""
+        sql = f"SELECT {_COLUMNS} FROM calls WHERE owner = ? AND digest = ? ORDER BY id LIMIT 1"
+        while rows := [row for owner in admissions for row in self._store.all(sql, (owner, digest))]:
+            call = Call(*min(rows))
+            self._store.all("DELETE FROM calls WHERE id = ? AND kept", (call.id,))
+            yield call
+
+    def keep(self, turn: int, admission: int, except_roots: Collection[int | None]) -> None:
+        self._store.all(
+            f"INSERT INTO calls SELECT ?, 1, {_COLUMNS} FROM calls"
+            " WHERE owner = ? AND coalesce(root, 0) NOT IN (SELECT value FROM json_each(?))",
+            (admission, turn, dumps(list(except_roots))),
+        )
+
+    def drop(self, owner: int) -> None:
+        self._store.all("DELETE FROM calls WHERE owner = ?", (owner,))
+
+    def committed(self, admissions: Iterable[int]) -> tuple[CommittedCall, ...]:
+        sql = "SELECT id, tool, arguments, result FROM calls WHERE owner = ?"
+        rows = sorted({row for owner in admissions for row in self._store.all(sql, (owner,))})[-MAX_SHOWN_CALLS:]
+        return tuple(CommittedCall(tool, json.loads(args), json.loads(result)) for _, tool, args, result in rows)
+
+    def note_refusal(self, admission: int, tool: str, aim: bytes) -> None:
+        self._store.all("INSERT OR IGNORE INTO capacity_refusals VALUES (?,?,?)", (admission, tool, aim))
+
+    def note_served(self, admission: int, tool: str, aim: bytes) -> None:
+        """Another kind of call serves the item, as does the refused one. A create for something else does not."""
+        sql = "DELETE FROM capacity_refusals WHERE admission = ? AND (tool <> ? OR aim = ?)"
+        self._store.all(sql, (admission, tool, aim))
+
+    def lacks_slot(self, admission: int) -> bool:
+        return bool(self._store.all("SELECT 1 FROM capacity_refusals WHERE admission = ? LIMIT 1", (admission,)))
+
+    def forget_refusals(self, admission: int) -> None:
+        self._store.all("DELETE FROM capacity_refusals WHERE admission = ?", (admission,))

@@ -1,0 +1,223 @@
+"""The kernel: the deep modules on one store. It is synchronous, and does no I/O but SQLite.
+
+Its driver (the Host, or the model checker) begins a transaction, applies events to it with
+`store.apply`, calls `seal`, commits, and only then acts on `store.take_effects()`.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import ids
+from .assignments.directory import Directory
+from .assignments.runtime import Assignments
+from .effects import Cancel
+from .engines.protocol import Delivery, EngineEvent, Finding, Role, SubagentChanged, TokensUsed, ToolCall
+from .errors import Refused
+from .events import Events, Provenance
+from .inbox.inbox import Inbox
+from .inbox.policy import Source, Wake
+from .items import Actor
+from .journal import Journal
+from .messaging.messaging import Messaging
+from .orchestrator.calls import Calls
+from .orchestrator.control import Control
+from .orchestrator.orchestrator import Moment
+from .orchestrator.runtime import Orchestrators
+from .orchestrator.talk import Talk
+from .registry.bots import Bots
+from .registry.grants import Grants
+from .registry.sessions import Session, Sessions
+from .registry.usage import Usage
+from .repairs import Repairs
+from .schema import FORMAT, LAST_ID
+from .store.store import Store
+from .text import clip, well_formed
+from .tools import parse_tool
+
+Result = TypeVar("Result")
+Findings = Mapping[str, Finding]
+
+
+class Kernel:
+    def __init__(self, path: Path | None, clock: Callable[[], float], *, readonly: bool = False) -> None:
+        self.store = store = Store(path, FORMAT, clock, readonly=readonly)
+        self.events = events = Events(store)
+        self.bots = bots = Bots(store)
+        self.grants = Grants(store, bots)
+        self.sessions = sessions = Sessions(store, bots, self.grants, events)
+        self.usage = Usage(store)
+        self.inbox = inbox = Inbox(store, events, bots)
+        self.messaging = Messaging(store, events, inbox)
+        self.assignments = assignments = Assignments(store, events, sessions, self.grants, self.usage, inbox)
+        self.directory = Directory(store, bots, sessions, assignments)
+        self.repairs = Repairs(store, bots, inbox, assignments)
+        self.journal = Journal(store, bots, events)
+        self.calls = Calls(inbox, events, assignments)
+        self.calls.handlers |= Talk(self.messaging).handlers
+        self.calls.handlers |= Control(assignments, self.directory, inbox, sessions, self.grants).handlers
+        self.orchestrators = Orchestrators(
+            store, bots, sessions, inbox, tuple(t.tool_name for t in self.calls.handlers)
+        )
+
+    def seal(self) -> bool:
+        """End a transaction by starting whatever its events made possible. True if there are effects to act on."""
+        if self.inbox.awaits_capacity():
+            held, limit = self.assignments.slots()
+            self.inbox.recall(limit - held)
+        self.assignments.dispatch()
+        self.orchestrators.dispatch()
+        self.store.flush()
+        return bool(self.store.effects)
+
+    def command(self, actor: str, work: Callable[..., Result], *args: Any) -> Result | Refused:
+        """Run a command. A refusal is returned, and leaves nothing behind but its line in the audit trail."""
+        try:
+            return self.store.apply(work, args)
+        except Refused as refusal:
+            self.store.audit(actor, work.__name__, refusal.message, refusal.code)
+            return refusal
+
+    # Opening and closing
+
+    def unfinished(self) -> dict[str, tuple[str, ...]]:
+        """The Sessions to bring to rest before `restart`, each with the delivery ids to look up."""
+        return self.orchestrators.unfinished() | self.assignments.unfinished()
+
+    def restart(self, findings: Mapping[str, Findings]) -> None:
+        """The first event of every Host: what the engine says of all that `unfinished` named."""
+        self.store.last_id = max(self.store.last_id, self.store.value(f"SELECT max(id) FROM ({LAST_ID})"))
+        for session_id, found in findings.items():
+            self.reconciled(session_id, found)
+        self.tick()
+        self.inbox.stir_all()
+
+    def tick(self) -> None:
+        """An `Alarm` rang."""
+        self.inbox.tick()
+
+    def is_running(self) -> bool:
+        return self.assignments.is_busy() or self.orchestrators.is_busy()
+
+    def is_busy(self) -> bool:
+        """Whether a turn, retry or stop runs or is due."""
+        return not self.store.setting("paused") and (self.is_running() or self.inbox.has_timed_work())
+
+    # From engines
+
+    def feed(self, event: EngineEvent) -> None:
+        session = self._session(event.session_id)
+        is_assignment = session.role == Role.ASSIGNMENT
+        if isinstance(event, TokensUsed):
+            row = self.assignments.rows[session.id] if is_assignment else self.orchestrators.rows[session.bot]
+            self.usage.add_tokens(session.id, row.root, event)
+        elif isinstance(event, SubagentChanged):
+            self.usage.note_subagent(session.id, event)
+        elif is_assignment:
+            self.assignments.feed(session.id, event)
+        else:
+            self.orchestrators.feed(session.bot, event)
+
+    def call(self, call: ToolCall) -> object:
+        """A tool's result, its `Errand`, or its refusal."""
+        session = self._session(call.session_id)
+        try:
+            tool = parse_tool(call.name, call.arguments)
+            if session.role == Role.ASSIGNMENT:
+                return self.store.apply(self.assignments.call, (session, call, tool))
+            return self.store.apply(self.calls.call, (self.orchestrators.rows[session.bot], call, tool))
+        except Refused as refusal:
+            self.store.audit(call.session_id, well_formed(clip(str(call.name), 80)), refusal.message, refusal.code)
+            if refusal.code == "assignment-capacity":
+                self.calls.note_lack_of_capacity(self.orchestrators.rows[session.bot], tool)
+            return refusal
+
+    def ensure_running(self, session_id: str, turn_id: str) -> None:
+        session = self._session(session_id)
+        if session.role == Role.ASSIGNMENT:
+            self.assignments.rows[session.id].fire("call", turn_id)
+        else:
+            self.orchestrators.rows[session.bot].fire("call", Moment(turn_id))
+
+    def boundary(self, session_id: str, turn_id: str) -> Delivery | int | None:
+        """An Orchestrator's steer, if any; or the id up to which an Assignment's intents must be sent first."""
+        session = self._session(session_id)
+        if session.role == Role.ORCHESTRATOR:
+            return self.orchestrators.boundary(session.bot, turn_id)
+        self.ensure_running(session_id, turn_id)
+        return self.store.last_id if self.assignments.next_intent(session.id) else None
+
+    def has_unsent(self, session_id: str, up_to: int) -> bool:
+        return (self.assignments.next_intent(self._session(session_id).id) or up_to + 1) <= up_to
+
+    # What became of an effect
+
+    def refused(self, session_id: str, delivery_id: str, reason: str) -> None:
+        """The engine proved that it did not accept a delivery."""
+        session, reason = self._session(session_id), well_formed(clip(reason, 500))
+        if session.role == Role.ASSIGNMENT:
+            self.assignments.refused(session.id, delivery_id, reason)
+        else:
+            self.orchestrators.refused(session.bot, delivery_id, reason)
+
+    def reconciled(self, session_id: str, findings: Findings) -> None:
+        """After a break, the Session was brought to rest and these deliveries were looked up."""
+        session = self._session(session_id)
+        if session.role == Role.ASSIGNMENT:
+            self.assignments.reconcile(session.id, findings)
+        else:
+            self.orchestrators.reconcile(session.bot, findings)
+
+    def cancelled(self, cancel: Cancel) -> None:
+        session = self._session(cancel.session_id)
+        if cancel.turn_id is None:
+            self.assignments.rows[session.id].fire("converge")
+        else:
+            self.orchestrators.converge(session.bot, cancel.turn_id)
+
+    # From the application and Humans
+
+    def add_bot(self, name: str, instructions: str | None, model: str | None) -> None:
+        self.orchestrators.ensure(self.bots.put(name, instructions, model).id)
+
+    def remove_bot(self, actor: str, name: str) -> None:
+        bot = self.bots.named(name).id
+        for grant in self.grants.in_force(bot):
+            self.grants.revoke(actor, grant.id)
+        self.bots.remove(bot)
+        for assignment in self.assignments.unstopped(bot):
+            assignment.fire("stop")
+        self.orchestrators.rows[bot].fire("retire")
+        self.store.audit(actor, "remove_bot", name)
+
+    def send_dm(self, bot: str, human: str, text: str, key: str | None) -> str:
+        return f"{ids.EVENT}{self.messaging.send_dm(self.bots.named(bot).id, human, text, key)}"
+
+    def answer(self, actor: Actor, ask_id: str, text: str) -> str:
+        ask = self.assignments.asks.get(ids.number(ids.EVENT, ask_id))
+        if ask is None:
+            raise Refused("not-found", f"There is no ask {clip(ask_id, 80)!r}. List the open asks to find its id.")
+        return f"{ids.EVENT}{self.assignments.answer(ask, actor, text, Provenance.after(self.events[ask.id])).request}"
+
+    def stop_assignment(self, actor: str, bot: str | None, session_id: str) -> None:
+        self.assignments.owned(None if bot is None else self.bots.named(bot).id, session_id).fire("stop")
+        self.store.audit(actor, "stop_assignment", session_id)
+
+    def abort_turn(self, actor: str, bot: str) -> None:
+        self.orchestrators.rows[self.bots.named(bot).id].fire("abort")
+        self.store.audit(actor, "abort_turn", bot)
+
+    def renew_orchestrator(self, actor: str, bot: str) -> None:
+        self.orchestrators.rows[self.bots.named(bot).id].fire("renew")
+        self.store.audit(actor, "renew_orchestrator", bot)
+
+    def configure(self, actor: str, name: str, value: int) -> None:
+        self.store.set_setting(name, value)
+        self.store.audit(actor, "configure", f"{name}={value}")
+
+    def set_wake(self, actor: str, bot: str, source: Source, wake: Wake | None) -> None:
+        self.inbox.policy.override(self.bots.named(bot).id, source, 0, wake)
+        self.store.audit(actor, "set_wake", f"{bot}: {source}={wake or 'default'}")
+
+    def _session(self, session_id: str) -> Session:
+        return self.sessions[ids.number(ids.SESSION, session_id)]

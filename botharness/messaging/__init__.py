@@ -1,0 +1,1 @@
+"""Messaging: where people and bots talk, and how what they say is stored and routed."""

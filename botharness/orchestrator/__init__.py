@@ -1,0 +1,1 @@
+"""The Bot Runtime: each PersonaBot's Orchestrator, its turns, and the tools that it calls in them."""

@@ -1,0 +1,144 @@
+"""An Orchestrator's tool calls: whose work each is, and whether an earlier attempt already made it."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, get_args
+
+from attrs import frozen
+
+from .. import ids
+from ..assignments.runtime import Assignments, out_of_scope
+from ..engines.protocol import ToolCall
+from ..errors import Refused
+from ..events import Events, Provenance
+from ..inbox.admission import Admission
+from ..inbox.inbox import Inbox
+from ..inbox.ledger import Call, fingerprint
+from ..items import Actor, ActorKind
+from ..machines.delivery import REFUSED, UNCERTAIN
+from ..tools import CreateAssignment, Reply, SendAssignmentRequest, StopAssignment, Tool
+from ..wire import converter, dumps, to_json
+from .orchestrator import Moment, Orchestrator
+
+
+@frozen
+class Change:
+    """What a changing tool did: its result, the root that it was for, and the delivery that it began."""
+
+    result: object
+    root: int | None = None
+    intent: int | None = None
+
+
+class Caller:
+    """An Orchestrator in the middle of a turn, as its tools see it."""
+
+    def __init__(self, orchestrator: Orchestrator, inbox: Inbox, events: Events) -> None:
+        self.orchestrator = orchestrator
+        self.bot = orchestrator.bot
+        self.seen = orchestrator.seen()
+        self._inbox = inbox
+        self._events = events
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.orchestrator.runtime.bots[self.bot].name, ActorKind.BOT)
+
+    def given(self, item_id: str) -> Admission:
+        number = ids.number(ids.EVENT, item_id)
+        return next((item for item in self.seen if item.event == number), None) or self._inbox.given(self.bot, item_id)
+
+    def origin(self, cause: str | None, session: int | None = None) -> Provenance:
+        """Whose work a call is: the named item's, that Assignment's if in this turn, or the turn's only root's."""
+        if cause is not None:
+            return self.origin_of(self.given(cause))
+        items = [item for item in self.seen if session and item.session == session] or self.seen
+        roots = list(dict.fromkeys(f"{ids.EVENT}{item.root}" for item in items))
+        if len(roots) > 1:
+            message = f"This turn holds work for {', '.join(roots)}. Say which this is for, with cause."
+            raise Refused("cause-required", message, details={"roots": roots})
+        return self.origin_of(items[-1])
+
+    def origin_of(self, item: Admission) -> Provenance:
+        # Hops count from the highest in the turn, so that naming an older cause cannot reset them.
+        hops = max(self._events[seen.event].hops for seen in (item, *self.seen))
+        return Provenance(item.event, item.root or item.event, self._events[item.event].chain, hops)
+
+
+Handler = Callable[[Caller, Any], object]
+
+
+class Calls:
+    """Runs calls through `handlers`. One that returns a `Change` is recorded, so that it is never made twice."""
+
+    def __init__(self, inbox: Inbox, events: Events, assignments: Assignments) -> None:
+        self.handlers: dict[type[Tool[Any]], Handler] = {}
+        self._inbox = inbox
+        self._ledger = inbox.ledger
+        self._events = events
+        self._assignments = assignments
+
+    def call(self, orchestrator: Orchestrator, call: ToolCall, tool: Tool[Any]) -> object:
+        orchestrator.fire("call", Moment(call.turn_id))
+        if call.subagent_id is not None or type(tool) not in self.handlers:
+            raise out_of_scope(tool, () if call.subagent_id is not None else [t.tool_name for t in self.handlers])
+        caller = Caller(orchestrator, self._inbox, self._events)
+        digest, arguments = fingerprint(tool)
+        if record := self._earlier([item.id for item in caller.seen if item.has_calls], digest):
+            result = converter.structure(json.loads(record.result), _result_type(type(tool)))
+        else:
+            change = self.handlers[type(tool)](caller, tool)
+            if not isinstance(change, Change):
+                return change
+            result, id = change.result, orchestrator.store.next_id()
+            record = Call(id, digest, change.root, change.intent, tool.tool_name, arguments, dumps(to_json(result)))
+        self._ledger.record(orchestrator.turn or 0, record)
+        for item in self._served(caller, tool, record.root):
+            self._ledger.note_served(item.id, tool.tool_name, _aim(tool, digest))
+        return result
+
+    def note_lack_of_capacity(self, orchestrator: Orchestrator, tool: Tool[Any]) -> None:
+        """Remember which items a refused call was for, so that the turn's end does not count them as handled."""
+        caller = Caller(orchestrator, self._inbox, self._events)
+        assert isinstance(tool, CreateAssignment | SendAssignmentRequest)
+        named, session = tool.cause, None
+        if isinstance(tool, SendAssignmentRequest):
+            named, session = named or tool.answer_to, ids.number(ids.SESSION, tool.session_id)
+        root = caller.origin(named, session).root
+        for item in _items_for(caller, tool, root) or caller.seen:
+            self._ledger.note_refusal(item.id, tool.tool_name, _aim(tool, fingerprint(tool)[0]))
+
+    def _earlier(self, admissions: list[int], digest: bytes) -> Call | None:
+        for call in self._ledger.take(admissions, digest):
+            if call.intent is None or self._assignments.intents[call.intent].state not in (REFUSED, UNCERTAIN):
+                return call
+        return None
+
+    def _served(self, caller: Caller, tool: Tool[Any], root: int | None) -> Iterable[Admission]:
+        if isinstance(tool, StopAssignment):
+            return ()
+        if isinstance(tool, Reply) and tool.to == f"{ids.EVENT}{root}":
+            # With a report of the same root in the turn, this may be about the report and not the message.
+            items = [item for item in caller.seen if item.root == root]
+            return items if len(items) == 1 else ()
+        return _items_for(caller, tool, root)
+
+
+def _items_for(caller: Caller, tool: Tool[Any], root: int | None) -> list[Admission]:
+    """The items of this turn that a call names, else those of its Assignment, else those of its root."""
+    named = {ids.number(ids.EVENT, getattr(tool, field, None)) for field in ("cause", "answer_to", "to")}
+    session = ids.number(ids.SESSION, getattr(tool, "session_id", None))
+    return (
+        [item for item in caller.seen if item.event in named]
+        or [item for item in caller.seen if item.session == session]
+        or [item for item in caller.seen if item.root == root]
+    )
+
+
+def _aim(tool: Tool[Any], digest: bytes) -> bytes:
+    """What makes a later call the same work as a refused one."""
+    return tool.session_id.encode() if isinstance(tool, SendAssignmentRequest) else digest
+
+
+def _result_type(tool: Any) -> Any:
+    return get_args(tool.__orig_bases__[0])[0]

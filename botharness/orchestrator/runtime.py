@@ -1,0 +1,78 @@
+"""The Bot Runtime's commands: each turns a wake or an engine event into a trigger."""
+
+from collections.abc import Iterable
+
+from .. import ids
+from ..engines.protocol import Delivery, EngineEvent, Outcome, RunEnded, Snapshot, StepStarted, TurnEnded, TurnStarted
+from ..inbox.inbox import Inbox
+from ..registry.bots import Bots
+from ..registry.sessions import Sessions
+from ..store.rows import Table
+from ..store.store import Store
+from ..text import clip, well_formed
+from .orchestrator import Moment, Orchestrator
+
+_ENDINGS = {Outcome.COMPLETED: "finish", Outcome.ERROR: "fail", Outcome.INTERRUPTED: "crash"}
+_BUSY = "FROM orchestrators WHERE state <> 'idle' AND state <> 'retired'"
+
+
+class Orchestrators:
+    def __init__(self, store: Store, bots: Bots, sessions: Sessions, inbox: Inbox, tools: tuple[str, ...]) -> None:
+        self.rows = Table(store, "orchestrators", Orchestrator, self)
+        self.bots = bots
+        self.sessions = sessions
+        self.inbox = inbox
+        self.halted = False
+        self._store = store
+        self._tools = tools
+
+    def ensure(self, bot: int) -> None:
+        if self.rows.get(bot) is None:
+            self.rows.new(bot, bot=bot, root=None).save()
+
+    def snapshot(self, session: int) -> Snapshot:
+        return self.sessions.snapshot(session, self._tools)
+
+    def feed(self, bot: int, event: EngineEvent) -> None:
+        match event:
+            case TurnStarted():
+                self.rows[bot].fire("start_turn", Moment(event.delivery_ids[-1]))
+            case StepStarted():
+                self.rows[bot].fire("start_step", Moment(event.delivery_ids[-1]))
+            case TurnEnded():
+                reason = well_formed(clip(event.text, 500))
+                self.rows[bot].fire(_ENDINGS[event.outcome], Moment(event.turn_id, reason, event.code))
+            case RunEnded():
+                self.rows[bot].fire("crash", Moment(event.delivery_id))
+
+    def boundary(self, bot: int, turn_id: str) -> Delivery | None:
+        moment = Moment(turn_id)
+        self.rows[bot].fire("end_step", moment)
+        return moment.delivery
+
+    def refused(self, bot: int, turn_id: str, reason: str) -> None:
+        self.rows[bot].fire("fail", Moment(turn_id, reason))
+
+    def converge(self, bot: int, turn_id: str) -> None:
+        self.rows[bot].fire("converge", Moment(turn_id))
+        self.inbox.stirred[bot] = None
+
+    def reconcile(self, bot: int, turn_ids: Iterable[str]) -> None:
+        """The Session is at rest. Whatever the engine accepted is history; a recovery turn brings the items back."""
+        for turn_id in turn_ids:
+            self.rows[bot].fire("crash", Moment(turn_id))
+            self.converge(bot, turn_id)
+
+    def unfinished(self) -> dict[str, tuple[str, ...]]:
+        """Each Orchestrator Session that has a turn open, with that turn's id."""
+        return {f"{ids.SESSION}{row.session}": (row.turn_id,) for row in self.rows.find(f"SELECT id {_BUSY}")}
+
+    def is_busy(self) -> bool:
+        return bool(self._store.all(f"SELECT 1 {_BUSY} LIMIT 1"))
+
+    def dispatch(self) -> None:
+        """Wake the stirred bots. This runs last in a transaction, so events that share a commit share a turn."""
+        stirred, self.inbox.stirred = self.inbox.stirred, {}
+        for bot in stirred:
+            if orchestrator := self.rows.get(bot):
+                orchestrator.fire("wake")

@@ -1,0 +1,63 @@
+"""The PersonaBot registry."""
+
+from attrs import frozen
+
+from ..errors import Refused
+from ..store.store import Store
+from ..text import clip
+
+SCHEMA = """
+CREATE TABLE bots (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL, instructions TEXT, model TEXT, removed INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE UNIQUE INDEX bots_by_name ON bots (name) WHERE NOT removed;
+"""
+
+
+@frozen
+class Bot:
+    id: int
+    name: str
+    instructions: str | None
+    model: str | None
+    removed: bool
+
+
+class Bots:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def put(self, name: str, instructions: str | None, model: str | None) -> Bot:
+        """Add a bot, or update what is given. Sessions that exist keep what they were created with."""
+        id = self.find(name) or self._store.next_id()
+        self._store.all(
+            "INSERT INTO bots (id, name, instructions, model) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+            " instructions = coalesce(excluded.instructions, instructions), model = coalesce(excluded.model, model)",
+            (id, name, instructions, model),
+        )
+        self._store.remembered.pop(("bots", id), None)
+        return self[id]
+
+    def remove(self, id: int) -> None:
+        self._store.all("UPDATE bots SET removed = 1 WHERE id = ?", (id,))
+        self._store.remembered.pop(("bots", id), None)
+
+    def find(self, name: str) -> int | None:
+        id: int | None = self._store.value("SELECT id FROM bots WHERE name = ? AND NOT removed", (name,))
+        return id
+
+    def named(self, name: str) -> Bot:
+        id = self.find(name)
+        if id is None:
+            raise Refused("not-found", f"There is no bot named {clip(name, 80)!r}. Check the name, or add the bot.")
+        return self[id]
+
+    def names(self) -> list[str]:
+        return [name for (name,) in self._store.all("SELECT name FROM bots WHERE NOT removed ORDER BY name")]
+
+    def __getitem__(self, id: int) -> Bot:
+        bot: Bot | None = self._store.remembered.get(("bots", id))
+        if bot is None:
+            [row] = self._store.all("SELECT id, name, instructions, model, removed FROM bots WHERE id = ?", (id,))
+            bot = self._store.remembered["bots", id] = Bot(*row)
+        return bot

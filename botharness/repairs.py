@@ -1,0 +1,93 @@
+"""Repairs: all that waits for a Human's decision. They are a view of the machines' states, not a second list."""
+
+from enum import StrEnum
+from typing import Literal
+
+from attrs import frozen
+
+from . import ids
+from .assignments.ask import RepairDecision
+from .assignments.intent import Intent
+from .assignments.runtime import Assignments
+from .errors import Refused
+from .inbox.admission import Admission
+from .inbox.inbox import Inbox
+from .items import Actor
+from .machines.delivery import UNCERTAIN
+from .registry.bots import Bots
+from .store.store import Store
+from .text import clip
+
+
+class RepairKind(StrEnum):
+    NEEDS_REPAIR = "needs-repair"
+    """An Inbox item failed in every attempt."""
+    DELIVERY_FAILED = "delivery-failed"
+    """An answer did not reach its Assignment, and the ask is still unsettled."""
+    UNCERTAIN = "uncertain"
+    """Nobody can tell whether a request reached its Assignment."""
+
+
+@frozen(kw_only=True)
+class Repair:
+    """`event_id` is the item or request in question, and `text` says what went wrong."""
+
+    id: str
+    kind: RepairKind
+    bot: str
+    event_id: str
+    root_id: str
+    text: str
+    session_id: str | None = None
+    ask_id: str | None = None
+
+
+class Repairs:
+    def __init__(self, store: Store, bots: Bots, inbox: Inbox, assignments: Assignments) -> None:
+        self._store = store
+        self._bots = bots
+        self._inbox = inbox
+        self._assignments = assignments
+
+    def open(self) -> list[Repair]:
+        repairs = [
+            *map(self._of_item, self._inbox.needing_repair()),
+            *map(self._of_intent, self._assignments.needing_repair()),
+        ]
+        return sorted(repairs, key=lambda repair: int(repair.id[1:]))
+
+    def decide(self, actor: Actor, repair_id: str, decision: Literal["retry", "dismiss"]) -> None:
+        if admission := self._inbox.admissions.get(ids.number(ids.ADMISSION, repair_id)):
+            admission.fire(decision)
+        elif intent := self._assignments.intents.get(ids.number(ids.INTENT, repair_id)):
+            ask = self._assignments.asks.get(intent.answer_to or 0)
+            if ask and ask.failure == intent.id:
+                ask.fire(decision, RepairDecision(intent, actor))
+            else:
+                intent.fire(decision)
+        else:
+            raise Refused("not-found", f"There is no repair {clip(repair_id, 80)!r}. List the repairs to find its id.")
+        self._store.audit(actor.id, f"{decision}_repair", repair_id)
+
+    def _of_item(self, admission: Admission) -> Repair:
+        return Repair(
+            id=f"{ids.ADMISSION}{admission.id}",
+            kind=RepairKind.NEEDS_REPAIR,
+            bot=self._bots[admission.bot].name,
+            event_id=f"{ids.EVENT}{admission.event}",
+            root_id=f"{ids.EVENT}{admission.root}",
+            text=f"The Orchestrator failed at this item: {admission.reason}",
+            session_id=ids.public(ids.SESSION, admission.session),
+        )
+
+    def _of_intent(self, intent: Intent) -> Repair:
+        return Repair(
+            id=f"{ids.INTENT}{intent.id}",
+            kind=RepairKind.UNCERTAIN if intent.state == UNCERTAIN else RepairKind.DELIVERY_FAILED,
+            bot=self._bots[intent.bot].name,
+            event_id=f"{ids.EVENT}{intent.request}",
+            root_id=f"{ids.EVENT}{intent.root}",
+            text=intent.reason or "",
+            session_id=f"{ids.SESSION}{intent.session}",
+            ask_id=ids.public(ids.EVENT, intent.answer_to),
+        )

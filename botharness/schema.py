@@ -1,0 +1,31 @@
+"""The format of `botharness.db`. Each module declares its own tables; a Schema Generation is all of them."""
+
+from . import events
+from .assignments import ask, assignment, intent
+from .inbox import admission, ledger, policy
+from .messaging import messaging
+from .orchestrator import orchestrator
+from .registry import bots, grants, sessions, usage
+from .store import store
+from .store.database import Format
+
+DATABASE = "botharness.db"
+
+_OWNERS = (
+    *(store, events, bots, grants, sessions, usage),
+    *(policy, admission, ledger, intent, ask, assignment, orchestrator, messaging),
+)
+
+FORMAT = Format(int.from_bytes(b"BotH"), ("".join(owner.SCHEMA for owner in _OWNERS),))
+
+NUMBERED = ("events", "bots", "grants", "sessions", "admissions", "intents", "conversations")
+"""The tables whose ids come from the profile's one counter. Turns and calls draw on it too."""
+
+LAST_ID = " UNION ALL ".join(
+    [
+        *(f"SELECT max(id) AS id FROM {table}" for table in NUMBERED),
+        "SELECT max(max(coalesce(turn, 0), coalesce(step, 0))) FROM orchestrators",
+        "SELECT max(id) FROM calls",
+        "SELECT value FROM settings WHERE name = 'id_floor'",
+    ]
+)

@@ -1,0 +1,193 @@
+"""One SQLite file of a known format: checked before it is touched, and fully durable."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import apsw
+from attrs import frozen
+
+from ..errors import Refused
+
+Result = TypeVar("Result")
+
+LOCK_WAIT_MS = 30_000
+STORAGE_ERRORS = (
+    apsw.FullError,
+    apsw.IOError,
+    apsw.BusyError,
+    apsw.CorruptError,
+    apsw.NotADBError,
+    apsw.CantOpenError,
+    apsw.ReadOnlyError,
+)
+
+
+@frozen
+class Format:
+    """What a file holds. Script n of `generations` takes it from Schema Generation n to n + 1."""
+
+    application_id: int
+    generations: tuple[str, ...]
+
+
+class Database:
+    """A connection. With `path` None it is in memory, for the model checker."""
+
+    def __init__(self, path: Path | None, format: Format, *, readonly: bool = False) -> None:
+        self.path = path
+        try:
+            generation = _inspect(path, format) if path else 0
+            if readonly and generation != len(format.generations):
+                raise Refused("profile-not-ready", f"{path} is missing or due a migration. Open a Host on it first.")
+            if path and not readonly and not path.exists():
+                create_private(path)
+            self.connection = _connect(path, readonly=readonly)
+        except (OSError, *STORAGE_ERRORS) as error:
+            raise storage_refusal(error, path) from error
+        self._cursor = self.connection.cursor()
+        self._changes_at_begin = 0
+        try:
+            if not readonly:
+                self._prepare(format, generation)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, (OSError, *STORAGE_ERRORS)):
+                raise storage_refusal(error, path) from error
+            raise
+
+    def _prepare(self, format: Format, generation: int) -> None:
+        # Without cache spill, only COMMIT writes to the disk, and COMMIT runs off the event loop.
+        self.all(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA cache_spill=OFF;"
+            "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000; PRAGMA journal_size_limit=16000000"
+        )
+        if generation < len(format.generations):
+            if generation and self.path:
+                self.copy_to(self.path.with_name(f"{self.path.name}.generation-{generation}"))
+            with self.connection:
+                for script in format.generations[generation:]:
+                    self.all(script)
+                self.all(f"PRAGMA application_id={format.application_id}")
+                self.all(f"PRAGMA user_version={len(format.generations)}")
+        self.connection.set_busy_timeout(0)
+
+    def all(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
+        """Run a statement, and return its rows."""
+        return self._cursor.execute(sql, args).fetchall()
+
+    def value(self, sql: str, args: Sequence[Any] = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.all(sql, args)
+        return rows[0][0] if rows else None
+
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._cursor.executemany(sql, rows)
+
+    def begin(self) -> None:
+        """Take the write lock, or raise `apsw.BusyError` at once."""
+        self._cursor.execute("BEGIN IMMEDIATE")
+        self._changes_at_begin = self.connection.total_changes()
+
+    def begin_patiently(self) -> None:
+        self.connection.set_busy_timeout(LOCK_WAIT_MS)
+        try:
+            self.begin()
+        finally:
+            self.connection.set_busy_timeout(0)
+
+    def apply(self, work: Callable[..., Result], args: Sequence[Any] = ()) -> Result:
+        """Run `work` inside the open transaction, whole or not at all."""
+        self._cursor.execute("SAVEPOINT work")
+        try:
+            result = work(*args)
+        except BaseException:
+            if self.connection.in_transaction:
+                self._cursor.execute("ROLLBACK TO work; RELEASE work")
+            raise
+        self._cursor.execute("RELEASE work")
+        return result
+
+    @property
+    def changed(self) -> bool:
+        """Whether the open transaction has anything to write."""
+        return self.connection.total_changes() != self._changes_at_begin
+
+    def commit(self) -> None:
+        self._cursor.execute("COMMIT")
+
+    def rollback(self) -> None:
+        if self.connection.in_transaction:
+            self._cursor.execute("ROLLBACK")
+
+    def copy_to(self, path: Path) -> None:
+        """Write one consistent snapshot to `path`, also beside a writer."""
+        create_private(path)
+        with closing(_connect(path)) as copy, copy.backup("main", self.connection, "main") as backup:
+            backup.step()
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def create_private(path: Path) -> None:
+    """Make sure that `path` exists, for its owner alone. SQLite gives its side files the same mode."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.exists():
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def storage_refusal(error: BaseException, path: Path | None) -> Refused:
+    match error:
+        case apsw.FullError():
+            return Refused("storage-full", f"No room to write {path}. Nothing was stored; free some and retry.", True)
+        case apsw.BusyError():
+            return Refused("storage-busy", f"Another program keeps {path} locked. Close it and retry.", True)
+        case apsw.CorruptError() | apsw.NotADBError():
+            return Refused("profile-damaged", f"{path} is damaged or not a database ({error}). Restore a backup.")
+    return Refused("storage-failed", f"Could not use {path} ({error}). Check the disk and the path, and retry.", True)
+
+
+def _connect(path: Path | None, *, readonly: bool = False) -> apsw.Connection:
+    flags = apsw.SQLITE_OPEN_READONLY if readonly else apsw.SQLITE_OPEN_READWRITE
+    connection = apsw.Connection(str(path.absolute()) if path else ":memory:", flags, statementcachesize=400)
+    connection.set_busy_timeout(LOCK_WAIT_MS)
+    return connection
+
+
+def _inspect(path: Path, format: Format) -> int:
+    """The file's Schema Generation, or 0 if it is yet to be made. It only reads, so a refused file is untouched."""
+    if not path.exists():
+        return 0
+    with closing(_connect(path, readonly=True)) as connection, connection:
+        application_id, generation = connection.pragma("application_id"), connection.pragma("user_version")
+        objects = _objects(connection)
+    if not (objects or application_id or generation):
+        return 0
+    if application_id != format.application_id:
+        raise Refused("foreign-database", f"{path} is another program's database. Choose another folder.")
+    if generation > len(format.generations):
+        raise Refused(
+            "newer-generation",
+            f"{path} has Schema Generation {generation}, and this release knows {len(format.generations)}. "
+            "Upgrade botharness.",
+        )
+    if wrong := _expected(format.generations[: max(generation, 1)]) - objects:
+        names = ", ".join(sorted(name for name, _ in wrong))
+        raise Refused("profile-damaged", f"The schema of {path} is damaged at {names}. Restore a backup.")
+    return int(generation)
+
+
+def _objects(connection: apsw.Connection) -> set[Any]:
+    return set(connection.execute("SELECT name, sql FROM sqlite_schema"))
+
+
+@cache
+def _expected(scripts: tuple[str, ...]) -> set[Any]:
+    with closing(_connect(None)) as connection:
+        for script in scripts:
+            connection.execute(script).fetchall()
+        return _objects(connection)

@@ -1,0 +1,207 @@
+"""Shared commits: all work that is waiting goes into one transaction, and nobody hears before its commit.
+
+Work runs on the event loop, against SQLite's page cache. Only what can wait on the disk or on a
+lock runs on the Writer's thread, so the two never compete for the interpreter.
+"""
+
+import asyncio
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from time import perf_counter
+from typing import Any, TypeVar
+
+import apsw
+from attrs import define
+
+from ..errors import Refused
+from .database import STORAGE_ERRORS, Database, storage_refusal
+
+Result = TypeVar("Result")
+
+RIDE_SECONDS = 0.002
+SLICE_SECONDS = 0.002
+RETRY_SECONDS = 0.25
+MAX_BATCH = 500
+
+logger = logging.getLogger("botharness.store")
+
+
+@define
+class _Job:
+    work: Callable[..., Any]
+    args: Sequence[Any]
+    future: asyncio.Future[Any] | None
+    outcome: Any = None
+
+
+class Writer:
+    """Serialises work on a database.
+
+    `seal` runs last in each batch, and says whether anyone waits for it. `committed` runs after each
+    commit, before the callers resume, and is told whether anything was written.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        *,
+        seal: Callable[[], bool] = lambda: False,
+        committed: Callable[[bool], None] = lambda wrote: None,
+    ) -> None:
+        self.commits = 0
+        self._database = database
+        self._seal = seal
+        self._committed = committed
+        self._loop = asyncio.get_running_loop()
+        self._queue: deque[_Job] = deque()
+        self._batch: list[_Job] = []
+        self._open = self._awaited = self._busy = self._closed = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._errands: SimpleQueue[tuple[Callable[[], None], Callable[[], None]] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name="botharness-writer", daemon=True).start()
+
+    def run(self, work: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
+        """The result of `work`, once committed. A `Refused` that it returns is raised, and keeps what it wrote."""
+        if self._closed:
+            raise Refused("host-closed", "The Host is closed. Open the profile again.")
+        future = self._loop.create_future()
+        self._submit(_Job(work, args, future))
+        return future
+
+    def ride(self, work: Callable[..., object], *args: Any) -> None:
+        """Commit `work` with whatever comes next, within 2 ms. If the disk fails, it is kept and tried again."""
+        if not self._closed:
+            self._submit(_Job(work, args, None))
+
+    async def close(self) -> None:
+        """Commit what is waiting, if the disk allows, and close the database."""
+        last = self.run(lambda: None)
+        self._closed = True
+        await asyncio.gather(last, return_exceptions=True)
+        self._queue.clear()
+        self._busy = True
+        self._errands.put(None)
+        await asyncio.to_thread(self._database.close)
+
+    def _submit(self, job: _Job) -> None:
+        self._queue.append(job)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._drain)
+
+    def _drain(self) -> None:
+        try:
+            if not self._open:
+                try:
+                    self._database.begin()
+                except apsw.BusyError:
+                    return self._off_loop(self._database.begin_patiently, self._began)
+                self._open = True
+            queue, batch, deadline = self._queue, self._batch, perf_counter() + SLICE_SECONDS
+            while queue and len(batch) < MAX_BATCH:
+                if perf_counter() > deadline:
+                    self._loop.call_soon(self._drain)
+                    return None
+                self._apply(queue.popleft())
+            if self._seal() or self._awaited or queue or not self._database.changed:
+                return self._commit()
+        except Exception as error:
+            return self._fail(error)
+        self._busy = False
+        self._timer = self._timer or self._loop.call_later(RIDE_SECONDS, self._hurry)
+        return None
+
+    def _apply(self, job: _Job) -> None:
+        self._batch.append(job)
+        self._awaited |= job.future is not None
+        try:
+            job.outcome = self._database.apply(job.work, job.args)
+        except STORAGE_ERRORS:
+            raise
+        except Exception as error:
+            job.outcome = error
+            if job.future is None:
+                logger.exception("An event could not be applied, and was dropped")
+
+    def _began(self) -> None:
+        self._open = True
+        self._drain()
+
+    def _hurry(self) -> None:
+        self._timer = None
+        self._awaited = True
+        self._schedule()
+
+    def _commit(self) -> None:
+        self._cancel_timer()
+        if self._database.changed:
+            self._off_loop(self._database.commit, self._announce)
+        else:
+            self._database.commit()
+            self._announce(wrote=False)
+
+    def _announce(self, wrote: bool = True) -> None:
+        self.commits += wrote
+        try:
+            self._committed(wrote)
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        for job in self._end_batch():
+            _resolve(job.future, job.outcome)
+        if self._queue:
+            self._schedule()
+
+    def _fail(self, error: Exception) -> None:
+        """Nothing of the batch was stored. Callers are told so; work that nobody awaits must not be lost."""
+        logger.error("A commit to %s failed: %r", self._database.path, error)
+        try:
+            self._database.rollback()
+        finally:
+            self._cancel_timer()
+            jobs = [*self._end_batch(), *self._queue]
+            self._queue = deque(job for job in jobs if job.future is None)
+            for job in jobs:
+                stored = storage_refusal(error, self._database.path) if isinstance(error, STORAGE_ERRORS) else error
+                _resolve(job.future, stored)
+            if self._queue and not self._closed:
+                self._timer = self._loop.call_later(RETRY_SECONDS, self._hurry)
+
+    def _end_batch(self) -> list[_Job]:
+        batch, self._batch = self._batch, []
+        self._open = self._awaited = self._busy = False
+        return batch
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _off_loop(self, work: Callable[[], None], then: Callable[[], None]) -> None:
+        self._errands.put((work, then))
+
+    def _serve(self) -> None:
+        while errand := self._errands.get():
+            work, then = errand
+            try:
+                work()
+            except Exception as error:
+                self._loop.call_soon_threadsafe(self._fail, error)
+            else:
+                self._loop.call_soon_threadsafe(then)
+
+
+def _resolve(future: asyncio.Future[Any] | None, outcome: object) -> None:
+    if future is None or future.done():
+        return
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)

@@ -1,0 +1,1 @@
+"""The model checker and the conformance kits."""

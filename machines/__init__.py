@@ -1,0 +1,12 @@
+"""Every lifecycle of the runtime, as a table. `lifecycle` explains how to read one."""
+
+from .admission import ADMISSION
+from .ask import ASK
+from .delivery import DELIVERY
+from .lifecycle import Edge, Ignore, Lifecycle, Refusal, Rule
+from .liveness import LIVENESS
+from .orchestrator import ORCHESTRATOR
+
+MACHINES = {machine.name: machine for machine in (LIVENESS, ASK, DELIVERY, ORCHESTRATOR, ADMISSION)}
+
+__all__ = ["MACHINES", "Edge", "Ignore", "Lifecycle", "Refusal", "Rule"]

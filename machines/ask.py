@@ -1,0 +1,67 @@
+"""An ask: one question from an Assignment, and how it is settled.
+
+Scheduling an answer proves nothing. The ask waits in ANSWERING until the engine accepts that very
+answer, and a failure before then hands it back. Time, restarts and other messages never close it.
+"""
+
+from enum import StrEnum
+from typing import Any, Protocol
+
+from .lifecycle import STAY, Edge, Ignore, Lifecycle, Model, Refusal
+
+
+class Settlement(StrEnum):
+    OPEN = "open"
+    ANSWERING = "answering"
+    ANSWERED = "answered"
+    SUPERSEDED = "superseded"
+    WITHDRAWN = "withdrawn"
+
+
+OPEN, ANSWERING, ANSWERED, SUPERSEDED, WITHDRAWN = Settlement
+UNSETTLED = (OPEN, ANSWERING)
+SETTLED = (ANSWERED, SUPERSEDED, WITHDRAWN)
+
+
+class AskModel(Model, Protocol):
+    def is_captured_intent(self, cue: Any) -> bool:
+        """Is this the Delivery Intent that carries the answer now on its way?"""
+
+    def is_failed_intent(self, cue: Any) -> bool:
+        """Is this the failed answer that is listed as a repair?"""
+
+    def capture_intent(self, cue: Any) -> None: ...
+    def retract_attention(self, cue: Any) -> None: ...
+    def list_failure(self, cue: Any) -> None: ...
+    def unlist_failure(self, cue: Any) -> None: ...
+    def answer_again(self, cue: Any) -> None: ...
+
+
+# fmt: off
+ASK = Lifecycle(
+    "ask", states=Settlement, initial=OPEN, final=SETTLED, model=AskModel,
+    rules=[
+        Edge("answer",     OPEN,      ANSWERING, then=("capture_intent", "retract_attention")),
+        Refusal("answer",  ANSWERING, "answer-pending"),
+        Refusal("answer",  SETTLED,   "ask-not-open"),
+
+        # What became of the answer.
+        Edge("accept",     ANSWERING, ANSWERED,  when="is_captured_intent"),
+        Edge("fail",       ANSWERING, OPEN,      when="is_captured_intent", then="list_failure"),
+        Edge("doubt",      ANSWERING, OPEN,      when="is_captured_intent"),
+
+        # A newer ask supersedes it; a terminal report or a stop withdraws it.
+        Edge("supersede",  OPEN,      SUPERSEDED, then="retract_attention"),
+        Edge("supersede",  ANSWERING, SUPERSEDED),
+        Edge("withdraw",   OPEN,      WITHDRAWN,  then="retract_attention"),
+        Edge("withdraw",   ANSWERING, WITHDRAWN),
+        Ignore(("accept", "fail", "doubt", "supersede", "withdraw"), Settlement),
+
+        # A Human decides a failed answer, once.
+        Edge("retry",      OPEN,      STAY, when="is_failed_intent", then=("unlist_failure", "answer_again")),
+        Refusal("retry",   ANSWERING, "answer-pending"),
+        Edge("dismiss",    UNSETTLED, STAY, when="is_failed_intent", then="unlist_failure"),
+        Refusal(("retry", "dismiss"), Settlement, "repair-closed"),
+    ],
+)
+# fmt: on
