@@ -186,7 +186,7 @@ def _ask(ask: Ask) -> str:
 def _shown(header: str, item: Item) -> str:
     others = {name: value for name, value in to_json(item).items() if value and name not in _WORDED}
     lines = [f"{header} {clip(_json(others), 4000)}" if others else header, _quoted(item.preview)]
-    if item.preview != item.text and not isinstance(item, Request):
+    if item.preview != item.text:
         lines.append(f"That text was cut. inbox_read with id {item.id} gives all of it.")
     return "\n".join(lines)
 

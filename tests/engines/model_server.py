@@ -37,6 +37,7 @@ class Failure:
     status: int
     message: str = "scripted failure"
     headers: dict = field(factory=dict)
+    type: str | None = None
 
 
 DROP = object()
@@ -158,7 +159,13 @@ class ModelServer:
         if answer is DROP:
             return False
         if isinstance(answer, Failure):
-            writer.write(_http(answer.status, json.dumps({"error": {"message": answer.message}}), answer.headers))
+            writer.write(
+                _http(
+                    answer.status,
+                    json.dumps({"error": {"message": answer.message, "type": answer.type}}),
+                    answer.headers,
+                )
+            )
         else:
             writer.write(self._completion(request.body, answer))
         return True

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Refused
+from ...tools.base import parse_tool
 from ...wire import result_json
 from ..protocol import WorkspaceGrant
-from .base import WORKSPACE_TOOLS, Workspace, WorkspaceTool, parse
+from .base import WORKSPACE_TOOLS, Workspace, WorkspaceTool
 from .files import EditFile, ListFiles, ReadFile, SearchFiles, WriteFile
 from .shell import RunShell
 
@@ -37,7 +38,8 @@ async def call_workspace_tool(
 ) -> dict[str, Any]:
     """Call a tool as a model does: a refusal is a result, with `ok` false. `grant` is None once revoked."""
     try:
-        tool = parse(name, arguments)
+        tool = parse_tool(name, arguments, WORKSPACE_TOOLS)
+        assert isinstance(tool, WorkspaceTool)
         if grant is None:
             raise Refused("grant-revoked", "You have no Workspace Grant in force. Report what is left undone.")
         if not tool.allowed_by(grant):

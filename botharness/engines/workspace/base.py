@@ -1,20 +1,18 @@
 """What the Workspace tools share: their registry, and opening a path without leaving the Workspace."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from attrs import NOTHING, frozen
+from attrs import frozen
 
-from ...errors import invalid
 from ...paths import resolve_inside
-from ...tools.base import Tool, _parameters
+from ...tools.base import Tool
 from ..protocol import WorkspaceGrant
 
-WORKSPACE_TOOLS: dict[str, "type[WorkspaceTool]"] = {}
+WORKSPACE_TOOLS: dict[str, Any] = {}
 """By model-facing name. They are kept out of `botharness.tools.TOOLS`, which the Host serves."""
 
 
@@ -54,11 +52,7 @@ class WorkspaceTool(Tool[Any]):
     """A tool that works in a Workspace."""
 
     __slots__ = ()
-
-    @classmethod
-    def __attrs_init_subclass__(cls) -> None:
-        cls.tool_name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
-        WORKSPACE_TOOLS[cls.tool_name] = cls
+    registry = WORKSPACE_TOOLS
 
     @staticmethod
     def allowed_by(grant: WorkspaceGrant) -> bool:
@@ -67,14 +61,3 @@ class WorkspaceTool(Tool[Any]):
     async def run(self, workspace: Workspace) -> object:
         """The tool's typed result. Raises `Refused`."""
         raise NotImplementedError
-
-
-def parse(name: str, arguments: object) -> WorkspaceTool:
-    if name not in WORKSPACE_TOOLS or not isinstance(arguments, dict):
-        raise invalid("arguments", "must be a JSON object, for a Workspace tool")
-    parameters = _parameters(cast(Any, WORKSPACE_TOOLS[name]))
-    for field in arguments.keys() - parameters.keys():
-        raise invalid(field[:80], f"is not an argument of {name}")
-    for field in {field for field, parameter in parameters.items() if parameter.default is NOTHING} - arguments.keys():
-        raise invalid(field, f"is required by {name}")
-    return WORKSPACE_TOOLS[name](**{field: parameters[field].structure(field, v) for field, v in arguments.items()})

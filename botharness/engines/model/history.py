@@ -1,0 +1,147 @@
+"""The messages that a model is shown: the latest part of all that the Session log holds.
+
+A message is appended to the log before anything acts on it, and is never rewritten. Each record starts
+with the length of the window that ends in it, so a turn reads that window and nothing older, and with
+the id of the last item that the model was told of.
+When the window is full, its older half goes at once: between two cuts each request extends the one
+before, which is what a provider's prompt cache needs.
+"""
+
+import json
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Self
+
+from attrs import frozen
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from ...items import Item
+from ...wire import converter
+from ..prompts import OUTCOME_UNKNOWN, render_recap
+from ..protocol import Delivery
+from ..turn import TurnPort
+
+
+@frozen
+class _Entry:
+    message: ModelMessage
+    size: int
+
+    @property
+    def is_result(self) -> bool:
+        return isinstance(self.message, ModelRequest) and isinstance(self.message.parts[0], ToolReturnPart)
+
+
+class History:
+    """One agent's window, for one turn. `limit` is in characters of stored messages."""
+
+    def __init__(self, port: TurnPort, limit: int, author: str) -> None:
+        self._port = port
+        self._limit = limit
+        self._message_kind, self._recap_kind = f"{author}-message", f"{author}-recap"
+        self._entries: list[_Entry] = []
+        self._recap = ""
+        self._last_told = "-"
+        self._turn_inputs: list[tuple[_Entry, str]] = []
+
+    @classmethod
+    async def load(cls, port: TurnPort, limit: int) -> Self:
+        """The main agent's window, as its last turn left it."""
+        history = cls(port, limit, "model")
+        for last in await port.recall(history._message_kind, 1):
+            length, history._last_told, _ = last.split(" ", 2)
+            records = await port.recall(history._message_kind, int(length))
+            history._entries = [_read(record.split(" ", 2)[2]) for record in records]
+            history._recap = "".join(await port.recall(history._recap_kind, 1))
+        return history
+
+    async def untold(self, given: Sequence[Item]) -> list[Item]:
+        """`given`, led by what entered an earlier turn that was cut off before it could tell the model."""
+        limit = len(given) + 1
+        while True:
+            records = await self._port.recall("input", limit)
+            items = [item for record in records for item in converter.structure(json.loads(record), Delivery).items]
+            missed = list(takewhile(lambda item: item.id != self._last_told, reversed(items)))
+            if len(missed) < len(items) or len(records) < limit:
+                return list({item.id: item for item in (*reversed(missed), *given)}.values())
+            limit *= 2
+
+    async def add_input(self, text: str, items: Sequence[Item] = ()) -> None:
+        """Add what the model is told. A call that a crash or a cancel left open is closed first, and never run."""
+        unknown = [
+            ModelRequest([ToolReturnPart(call.tool_name, OUTCOME_UNKNOWN, call.tool_call_id)])
+            for call in self._open_calls()
+        ]
+        if items:
+            self._last_told = items[-1].id
+        await self.add(*unknown, ModelRequest([UserPromptPart(text)]))
+        self._turn_inputs.append((self._entries[-1], text))
+
+    async def add(self, *messages: ModelMessage) -> None:
+        records = []
+        for message in messages:
+            stored = ModelMessagesTypeAdapter.dump_json([message]).decode()
+            self._entries.append(_Entry(message, len(stored)))
+            records.append(f"{len(self._entries)} {self._last_told} {stored}")
+        await self._port.record(self._message_kind, records)
+
+    async def window(self) -> list[ModelMessage]:
+        """What to send now. Neighbouring requests are joined, since some providers want all results in one."""
+        if self._size() > self._limit:
+            await self.cut()
+        messages: list[ModelMessage] = [ModelRequest([UserPromptPart(self._recap)])] if self._recap else []
+        for entry in self._entries:
+            if messages and isinstance(messages[-1], ModelRequest) and isinstance(entry.message, ModelRequest):
+                parts = [*messages[-1].parts, *entry.message.parts]
+                messages[-1] = ModelRequest(sorted(parts, key=lambda part: not isinstance(part, ToolReturnPart)))
+            else:
+                messages.append(entry.message)
+        return messages
+
+    async def cut(self) -> bool:
+        """Drop the older half, never between a call and its result. False if only the newest exchange is left."""
+        size = self._size()
+        target, start = min(size, self._limit) // 2, 0
+        for index, entry in enumerate(self._entries):
+            if not entry.is_result:
+                start = index
+                if size <= target:
+                    break
+            size -= entry.size
+        if start == 0:
+            return False
+        del self._entries[:start]
+        self._recap = render_recap(self._dropped_inputs())
+        await self._port.record(self._recap_kind, [self._recap])
+        return True
+
+    def _size(self) -> int:
+        return sum(entry.size for entry in self._entries)
+
+    def _dropped_inputs(self) -> list[str]:
+        """What this turn was told and the window has lost: its opening, and as much of the latest as fits."""
+        kept = {id(entry) for entry in self._entries}
+        dropped = [text for entry, text in self._turn_inputs if id(entry) not in kept]
+        while len(dropped) > 2 and sum(map(len, dropped[1:])) > self._limit // 4:
+            del dropped[1]
+        return dropped
+
+    def _open_calls(self) -> list[ToolCallPart]:
+        answered = set()
+        for entry in reversed(self._entries):
+            if isinstance(entry.message, ModelResponse):
+                return [call for call in entry.message.tool_calls if call.tool_call_id not in answered]
+            answered |= {part.tool_call_id for part in entry.message.parts if isinstance(part, ToolReturnPart)}
+        return []
+
+
+def _read(stored: str) -> _Entry:
+    return _Entry(ModelMessagesTypeAdapter.validate_json(stored)[0], len(stored))

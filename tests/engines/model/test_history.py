@@ -1,0 +1,106 @@
+import asyncio
+import json
+import sys
+from itertools import pairwise
+
+import pytest
+
+from tests.engines.model.painter import painter
+from tests.engines.model.stage import Gate, HastyClock, done, in_order, staged
+from tests.engines.model_server import Failure, ModelServer, call, say, text_of
+
+
+def size(request):
+    return len(json.dumps(request.messages[1:]))
+
+
+def page() -> str:
+    return "word " * 100
+
+
+@pytest.mark.parametrize("stage_name", ["in-tool", "before-input"])
+async def test_after_a_kill_the_history_is_whole_and_no_call_runs_again(tmp_path, stage_name):
+    async with ModelServer([done(), call("charge", order=1) + call("charge", order=2)]) as server:
+        child = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "tests.engines.model.doomed", tmp_path, server.url, stage_name
+        )
+        assert await child.wait() == -9
+    charged = []
+
+    def charge(order: int) -> None:
+        charged.append(order)
+
+    async with staged(tmp_path, [done("Checked.")], tools=[charge]) as stage:
+        await stage.host.idle()
+        assert (await stage.host.read_dm("ada", "sam"))[-1].text.startswith("interrupted")
+        assert await stage.say("Carry on") == "completed: Checked."
+    [request] = stage.server.requests
+    assert charged == []
+    assert "".join(map(text_of, request.messages)).count("Charge both") == 1
+    if stage_name == "in-tool":
+        assert request.results[1] == "Charged 1."
+        assert json.loads(request.results[2])["code"] == "outcome-unknown"
+
+
+async def test_closing_the_host_during_a_request_loses_no_input(tmp_path):
+    gate = Gate()
+    async with staged(tmp_path, in_order(done(), lambda _: gate.hold(done())), clock=HastyClock()) as stage:
+        await stage.say("Paint")
+        await stage.send("Then sweep")
+        await gate.reached.wait()
+    async with staged(tmp_path, [done()]) as stage:
+        await stage.host.idle()
+        await stage.say("Carry on")
+        assert [text_of(message).split("> ")[-1] for message in stage.server.requests[0].messages[-2:]] == [
+            "Then sweep",
+            "Carry on",
+        ]
+
+
+async def test_a_long_turn_stays_bounded_and_keeps_its_input_and_prefix(tmp_path):
+    script = [done()] + [call("page") + call("page")] * 40 + [done()]
+    async with staged(tmp_path, script, tools=[page], history_chars=20_000) as stage:
+        await stage.say("Paint")
+        assert await stage.say("Read every page") == "completed: Done."
+    requests = stage.server.requests[1:]
+    assert max(map(size, requests)) < 20_000
+    assert all("> Read every page" in "".join(map(text_of, request.messages)) for request in requests)
+    assert len({(request.system, json.dumps(request.body["tools"])) for request in requests}) == 1
+    cuts = sum(new.messages[: len(old.messages)] != old.messages for old, new in pairwise(requests))
+    assert 2 <= cuts <= 12
+
+
+async def test_a_long_life_stays_bounded_and_still_shows_open_asks(tmp_path):
+    def script(request):
+        if "Chatter" in request.text:
+            return call("reply", to=request.text.split()[1], text="Mm.")
+        return painter(request)
+
+    requests = []
+    for opening in ("Paint the shed", "Chatter after a restart"):
+        async with staged(tmp_path, script, orchestrator=None, history_chars=12_000) as stage:
+            for text in [opening] + ["Chatter"] * 10:
+                await stage.say(text)
+                await stage.host.idle()
+        requests.append([request for request in stage.server.requests if "reply" in request.tools])
+    before, after = requests
+    assert max(map(size, before + after)) < 12_000
+    assert {request.system for request in after} == {before[0].system}
+    assert after[0].messages[-4:-1] == before[-1].messages[-3:]
+    assert "Paint the shed" not in str(after[-2].messages) and "> Which colour?" in after[-2].text
+
+
+async def test_a_model_with_a_smaller_context_gets_a_shorter_history(tmp_path):
+    answers = iter([call("page")] * 20 + [done()])
+
+    def script(request):
+        too_long = Failure(
+            400,
+            "request (9000 tokens) exceeds the available context size (8192 tokens)",
+            type="exceed_context_size_error",
+        )
+        return too_long if size(request) > 4000 else next(answers, say(""))
+
+    async with staged(tmp_path, script, tools=[page]) as stage:
+        assert await stage.say("Read every page") == "completed: Done."
+        assert len(stage.server.requests) > 21

@@ -1,0 +1,160 @@
+import json
+
+import pytest
+
+from botharness import Refused
+from botharness.engines.model import ModelAgent
+from tests.engines.model.painter import painter
+from tests.engines.model.stage import Gate, client, done, in_order, relay, staged
+from tests.engines.model_server import Answer, Failure, call, say
+
+ASK = call("report_to_orchestrator", state="blocked", summary="Which colour?", expects_reply=True)
+
+
+def reply(text):
+    return lambda request: call("reply", to=request.messages[1]["content"].split()[1], text=text)
+
+
+def codes(request):
+    return [json.loads(result).get("code") for result in request.results]
+
+
+async def test_a_model_does_the_whole_round_trip_in_both_roles(tmp_path):
+    async with staged(tmp_path, painter, orchestrator=None) as stage:
+        replies = stage.host.replies(await stage.send("Paint the shed"))
+        assert (await anext(replies)).text == "Which colour?"
+        await stage.host.idle()
+        await stage.send("蓝色")
+        assert (await anext(replies)).text == "Painted it 蓝色."
+
+
+async def test_an_ask_ends_the_turn_with_no_later_call_or_request(tmp_path):
+    ran = []
+
+    def paint() -> None:
+        ran.append("paint")
+
+    async with staged(tmp_path, [ASK + call("paint"), done()], tools=[paint]) as stage:
+        assert await stage.say("Paint the shed") == "ask: Which colour?"
+        await stage.host.idle()
+        assert (ran, len(stage.server.requests)) == ([], 1)
+        await stage.host.answer((await stage.host.open_asks())[0].id, "blue", sender="sam")
+        await stage.host.idle()
+        resumed = stage.server.requests[1]
+        assert codes(resumed) == [None, "turn-ended"]
+        assert resumed.text.startswith("Answer from a Human") and resumed.text.endswith("> blue")
+
+
+async def test_a_next_step_request_reaches_the_next_model_request(tmp_path):
+    gate = Gate()
+    script = in_order(lambda _: gate.hold(call("look")), done())
+
+    async def steer_then_open(turn):
+        await relay(turn)
+        if turn.items[0].text.startswith("Steer"):
+            gate.opened.set()
+
+    async with staged(tmp_path, script, orchestrator=steer_then_open) as stage:
+        await stage.send("Paint the shed")
+        await gate.reached.wait()
+        await stage.send("Steer: use green")
+        assert (await stage.row()).activity.turns == 1
+        assert stage.server.requests[1].text == "Request from the Orchestrator\n> Steer: use green"
+
+
+async def test_a_dm_reaches_a_running_orchestrator_at_its_next_request(tmp_path):
+    gate = Gate()
+    script = in_order(lambda request: gate.hold(reply("One")(request)), say("Hm."), say("Hm."))
+    async with staged(tmp_path, script, orchestrator=None) as stage:
+        await stage.send("First")
+        await gate.reached.wait()
+        second = await stage.send("Second")
+        gate.opened.set()
+        await stage.host.idle()
+        assert stage.server.requests[1].text == f'Message {second} from human "sam"\n> Second'
+        assert f"message {second}." in stage.server.requests[2].text
+
+
+async def test_plain_text_goes_to_no_one_and_the_orchestrator_is_told_so_once(tmp_path):
+    async with staged(tmp_path, lambda _: say("Hello!"), orchestrator=None) as stage:
+        await stage.send("Hi")
+        await stage.host.idle()
+        assert [message.text for message in await stage.host.read_dm("ada", "sam")] == ["Hi"]
+        assert ["reached no one" in request.text for request in stage.server.requests] == [False, True]
+
+
+async def test_a_decided_message_draws_no_reminder(tmp_path):
+    async with staged(tmp_path, in_order(reply("Hello!"), say("Done.")), orchestrator=None) as stage:
+        assert await stage.say("Hi") == "Hello!"
+        await stage.host.idle()
+        assert len(stage.server.requests) == 2
+
+
+async def test_a_recovery_turn_is_told_what_was_already_done(tmp_path):
+    script = in_order(reply("Hello!"), Failure(400), say(""))
+    async with staged(tmp_path, script, orchestrator=None) as stage:
+        await stage.send("Hi")
+        await stage.host.idle()
+        assert "do not repeat:\n- reply" in stage.server.requests[2].text
+
+
+async def test_an_assignment_that_ends_in_plain_text_is_heard_through_a_notice(tmp_path):
+    async with staged(tmp_path, [say("It is red now.")]) as stage:
+        heard = await stage.say("Paint the shed")
+        assert heard.startswith("settled:") and "It is red now." in heard
+
+
+async def test_wrong_calls_are_refused_and_the_turn_goes_on(tmp_path):
+    wrong = [
+        ("report_to_orchestrator", '{"state": "comp'),
+        ("report_to_orchestrator", "[1]"),
+        ("report_to_orchestrator", {"state": "completed", "summary": 7}),
+        ("report_to_orchestrator", ""),
+        ("run_subagent", {}),
+        ("fly", {}),
+        ("read_file", {"path": "a"}),
+    ]
+    async with staged(tmp_path, [Answer(calls=tuple(wrong))] * 3 + [done()]) as stage:
+        assert await stage.say("Paint") == "completed: Done."
+        assert codes(stage.server.requests[1]) == ["invalid-arguments"] * 5 + ["unknown-tool"] * 2
+
+
+async def test_a_flood_of_calls_is_cut_short(tmp_path):
+    async with staged(tmp_path, [Answer(calls=(("fly", {}),) * 33), done()]) as stage:
+        await stage.say("Paint")
+        assert codes(stage.server.requests[1])[-2:] == ["unknown-tool", "too-many-calls"]
+
+
+async def test_half_a_surrogate_pair_from_the_model_becomes_a_replacement_character(tmp_path):
+    broken = Answer("a\ud83d", (("report_to_orchestrator", '{"state":"completed","summary":"b\ud83d"}'),))
+    async with staged(tmp_path, [broken, done()]) as stage:
+        assert await stage.say("Paint") == "completed: b\ufffd"
+        assert await stage.say("Again") == "completed: Done."
+
+
+async def test_an_assignment_may_name_only_an_allowed_model(tmp_path):
+    async with staged(tmp_path / "a", [done()], models=["other"]) as stage:
+        await stage.say("Use the other model")
+        assert stage.server.requests[0].body["model"] == "other"
+    script = in_order(call("create_assignment", purpose="Paint", model="dear"), say(""), say(""))
+    async with staged(tmp_path / "b", script, orchestrator=None, models=["other"]) as stage:
+        await stage.send("Paint")
+        await stage.host.idle()
+        assert '["other"]' in stage.server.requests[0].text
+        assert not json.loads(stage.server.requests[1].text)["ok"]
+        assert not (await stage.host.assignments("ada", history=True)).items
+
+
+@pytest.mark.parametrize(
+    "option", [{"max_steps": 0}, {"request_timeout": "5"}, {"models": "test"}, {"tools": ["ls"]}, {"retries": True}]
+)
+def test_a_wrong_option_is_refused_by_name(option):
+    with pytest.raises(Refused, match=f"invalid-arguments: `{next(iter(option))}`"):
+        ModelAgent(client("http://127.0.0.1:1/v1"), **option)
+
+
+def test_a_missing_key_names_its_variable(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    with pytest.raises(Refused, match=r"model-setup: .*OPENAI_API_KEY"):
+        ModelAgent("openai:gpt-5")
