@@ -4,7 +4,8 @@ A provider translates, and decides nothing. Inbound, it proves who is calling, t
 into a value, and acknowledges only once the Host has committed it. Outbound, it makes one attempt
 and says what that attempt proved. Duplicates, order, retries and who may talk are the Host's.
 
-Ids are the provider's own and mean something only within one account. No value here holds a secret.
+Ids are the provider's own and mean something only within one account; a message's id, only within
+its chat. No value here holds a secret.
 """
 
 from collections.abc import Mapping

@@ -1,0 +1,63 @@
+"""JSON from outside as frozen values. A wrong type is refused by its path, never turned into a guess."""
+
+import json
+from typing import Any, TypeVar
+
+from cattrs import BaseValidationError, Converter, transform_error
+from cattrs.v import format_exception
+
+from ..errors import Refused
+from ..text import clip, well_formed
+
+T = TypeVar("T")
+
+
+class Unfit(ValueError):
+    """A value is wrong in a way that is safe to tell: the message does not quote it."""
+
+
+converter = Converter()
+
+
+@converter.register_structure_hook
+def _text(value: object, _: type) -> str:
+    # Ids and times come as numbers from many senders.
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise Unfit("expected a string")
+    return well_formed(str(value))
+
+
+@converter.register_structure_hook
+def _flag(value: object, _: type) -> bool:
+    if not isinstance(value, bool):
+        raise Unfit("expected true or false")
+    return value
+
+
+def parse(document: bytes | str, kind: type[T]) -> T:
+    try:
+        data = json.loads(document)
+    except (ValueError, RecursionError):
+        raise unreadable("it is not JSON") from None
+    return structure(data, kind)
+
+
+def structure(data: object, kind: type[T]) -> T:
+    if not isinstance(data, dict):
+        raise unreadable("expected a JSON object")
+    try:
+        return converter.structure(data, kind)
+    except BaseValidationError as error:
+        raise unreadable("; ".join(transform_error(error, format_exception=_describe))) from None
+
+
+def unreadable(problem: str) -> Refused:
+    return Refused("invalid-payload", f"The payload cannot be read: {clip(well_formed(problem), 500)}.")
+
+
+def encode(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+
+
+def _describe(error: BaseException, kind: type | None) -> str:
+    return str(error) if isinstance(error, Unfit) else format_exception(error, kind)
