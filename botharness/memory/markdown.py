@@ -1,10 +1,19 @@
 """A file's bytes as an agent sees them, and changes that keep the way a Human's editor saved it."""
 
+import re
 from bisect import bisect_right
 from codecs import BOM_UTF8
+from typing import Literal
 from unicodedata import normalize
 
 from ..errors import Refused, invalid
+
+_MARK_RUN = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")
+
+
+def normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """Long runs of combining marks go in pieces: Python sorts them in quadratic time, and holds the GIL meanwhile."""
+    return text if text.isascii() else "".join(normalize(form, piece) for piece in _MARK_RUN.split(text))
 
 
 def text_of(path: str, data: bytes) -> str:
@@ -53,7 +62,7 @@ def _lf(text: str) -> str:
 
 
 def _comparable(text: str) -> str:
-    return normalize("NFC", _lf(text))
+    return normalized("NFC", _lf(text))
 
 
 def _mark(data: bytes) -> bytes:

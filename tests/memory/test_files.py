@@ -144,3 +144,12 @@ async def test_git_attributes_and_file_modes_are_respected(memory, human):
     assert (human.folder / "b.md").stat().st_mode & 0o777 == 0o700
     assert await refusal(memory.write("secret/a.md", "x")) == "path-conflict"
     human.finds_all_in_order()
+
+
+@pytest.mark.timeout(30)
+async def test_a_flood_of_combining_marks_does_not_hang(memory):
+    marks = "a" + "\u0301\u0316" * 200_000
+    await memory.write("a.md", f"{marks} needle")
+    assert paths(await memory.search("needle")) == ["a.md"]
+    await memory.edit("a.md", "needle", "pin")
+    assert (await memory.read("a.md", offset=len(marks))).text == " pin"

@@ -61,3 +61,14 @@ async def test_delete_spares_uncommitted_work_unless_forced(memory, human):
     assert await refusal(delete(memory.repository)) == "uncommitted-edit"
     await delete(memory.repository, force=True)
     assert not human.folder.exists()
+
+
+async def test_a_shallow_clone_with_converted_line_ends_is_adopted(memory, human, tmp_path):
+    await memory.write("a.md", "zero\n")
+    await memory.write("a.md", "one\n")
+    human.git("clone", "--depth=1", "-c", "core.autocrlf=true", human.folder.as_uri(), "../clone")
+    async with Memory(GitProvider(await adopt(tmp_path / "clone"))) as clone:
+        await clone.edit("a.md", "one", "two")
+        assert len((await clone.history(path="a.md")).items) == 2
+    assert clone.repository.id != memory.repository.id
+    Human(tmp_path / "clone").finds_all_in_order()

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from attrs import evolve
@@ -194,3 +195,13 @@ async def test_a_write_between_pages_does_not_splice_two_personas(memory):
 
     memory.before(overwrite)
     assert await memory.persona() == "a" * 40_000
+
+
+def test_the_manuals_example_runs(tmp_path):
+    example = Path(__file__).parents[2] / "docs/examples/memory_service.py"
+    done = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, encoding="utf-8", check=True)
+    assert done.stdout.splitlines() == [
+        "people/sam.md 1 Sam drinks 乌龙茶.",
+        "Edit people/sam.md: he changed his mind",
+        "Write people/sam.md",
+    ]

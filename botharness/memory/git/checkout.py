@@ -75,10 +75,14 @@ class Checkout:
         """Finish the write that a dead process had committed, or forget the one that it had not."""
         if not self._layout.scratch.exists():
             return
-        commit_id, _, branch = (self._record.read_text() if self._record.exists() else "").partition(" ")
+        commit_id, _, branch = (self._record.read_text("utf-8") if self._record.exists() else "").partition(" ")
         if branch:
             release_git_lock(self._layout.git / f"{branch}.lock", self._new_ref)
         release_git_lock(self._index_lock, self._claim)
+        # A retry will find the dead write's objects already in place, and so will not flush their names.
+        for group in self._new_objects.glob("??"):
+            with suppress(FileNotFoundError):
+                flush(self._layout.git / "objects" / group.name)
         head = head_of(self.repo)
         if branch and head and str(head.id) == commit_id:
             self._flush_branch(branch)

@@ -5,7 +5,8 @@ pairs of characters, so that a word of any length is found with no dictionary.
 """
 
 import re
-from unicodedata import normalize
+
+from ..markdown import normalized
 
 SNIPPET_CHARS = 240
 
@@ -45,14 +46,14 @@ class Query:
         needles = sorted(set(self._needles), key=lambda needle: (-len(needle), needle))
         best = max(range(len(lines)), key=lambda n: sum(len(needle) for needle in needles if needle in lines[n]))
         column = next((lines[best].find(needle) for needle in needles if needle in lines[best]), 0)
-        line = normalize("NFC", text.split("\n")[best])
+        line = normalized("NFC", text.split("\n")[best])
         start = max(0, min(column - SNIPPET_CHARS // 4, len(line) - SNIPPET_CHARS))
         return best + 1, line[start : start + SNIPPET_CHARS].strip()
 
 
 def _plain(text: str) -> str:
     """Without case, accents and width."""
-    return text.lower() if text.isascii() else normalize("NFC", _ACCENTS.sub("", normalize("NFKD", text).casefold()))
+    return text.lower() if text.isascii() else normalized("NFC", _ACCENTS.sub("", normalized("NFKD", text).casefold()))
 
 
 def _pairs(run: str) -> list[str]:
