@@ -1,0 +1,14 @@
+"""Fixtures for every test: the shipped `harness`, and a `team` of puppets on it."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.team")
+
+from botharness.testing.fixtures import harness  # noqa: E402, F401
+
+from .team import Team  # noqa: E402
+
+
+@pytest.fixture
+async def team(harness):  # noqa: F811
+    return await Team(harness).open()
