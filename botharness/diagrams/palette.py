@@ -1,0 +1,10 @@
+"""The colours that both formats use."""
+
+INK = "#1f2328"
+NOTE = "#424a53"
+LINE = "#6e7781"
+STATE = "#ddf4ff"
+INITIAL = "#aceebb"
+FINAL = "#eaeef2"
+TAG = "#fff8c5"
+TAG_LINE = "#d4a72c"
