@@ -8,7 +8,7 @@ from .engines.protocol import WorkspaceGrant
 from .engines.turn import Turn
 from .errors import Refused
 from .host import Host
-from .inbox.policy import Source, Wake
+from .inbox.policy import Arrival, ChannelMode, Draft, Policy, Source, Wake
 from .items import (
     Actor,
     ActorKind,
@@ -22,9 +22,13 @@ from .items import (
     ReportState,
     Request,
     RequestMode,
+    Revision,
+    RevisionKind,
+    Undelivered,
 )
 from .journal import Fact, Transition
 from .machines.liveness import Liveness
+from .messaging.accounts import ServiceGrant
 from .repairs import Repair, RepairKind
 
 if TYPE_CHECKING:
@@ -33,8 +37,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Actor",
     "ActorKind",
+    "Arrival",
     "Ask",
     "Attachment",
+    "ChannelMode",
+    "Draft",
     "Fact",
     "Host",
     "Item",
@@ -43,6 +50,7 @@ __all__ = [
     "Message",
     "Notice",
     "NoticeKind",
+    "Policy",
     "Refused",
     "Repair",
     "RepairKind",
@@ -50,9 +58,13 @@ __all__ = [
     "ReportState",
     "Request",
     "RequestMode",
+    "Revision",
+    "RevisionKind",
+    "ServiceGrant",
     "Source",
     "Transition",
     "Turn",
+    "Undelivered",
     "Wake",
     "WorkspaceGrant",
 ]

@@ -1,19 +1,26 @@
 """What the kernel asks the Host to do. These are values; the Host acts on them after their commit."""
 
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
 
 from .engines.protocol import Delivery, Snapshot
 from .errors import Refused
 from .items import Message
+from .memory import Caller, MemoryRepository
+from .providers.protocol import ReplyRoute
+from .tools import Tool
 from .tools.assignments import AssignmentInfo
 
 
 @frozen
 class Deliver:
+    """With `persona_from`, the Session's persona must first be read from there and frozen."""
+
     session: Snapshot
     delivery: Delivery
+    persona_from: MemoryRepository | None = None
 
 
 @frozen
@@ -23,6 +30,17 @@ class Cancel:
     session_id: str
     grace: float
     turn_id: str | None = None
+
+
+@frozen
+class Send:
+    """Make one attempt at the first part of `rest`, which is what is left of an Outbox Intent's text."""
+
+    intent: int
+    account: str
+    key: str
+    route: ReplyRoute
+    rest: str
 
 
 @frozen
@@ -45,7 +63,7 @@ class Unanswered:
     refusal: Refused
 
 
-Effect = Deliver | Cancel | Alarm | Replied | Unanswered
+Effect = Deliver | Cancel | Send | Alarm | Replied | Unanswered
 
 
 class Errand:
@@ -56,7 +74,9 @@ class Errand:
 
 @frozen
 class ReadFile(Errand):
-    folder: Path
+    """A page of a file in a Workspace; or, with no `folder`, of the attachment whose id is `path`."""
+
+    folder: Path | None
     path: str
     offset: int
 
@@ -66,3 +86,10 @@ class ReadLog(Errand):
     assignment: AssignmentInfo
     before: int | None
     limit: int
+
+
+@frozen
+class UseMemory(Errand):
+    repository: MemoryRepository
+    tool: Tool[Any]
+    caller: Caller

@@ -1,11 +1,11 @@
-"""Source Events: every message, request, report and notice, stored once and never changed."""
+"""Source Events: every message, revision, request, report and notice, stored once and never changed."""
 
 import json
 from enum import StrEnum
 from operator import attrgetter
 from typing import Any
 
-from attrs import fields, frozen
+from attrs import define, fields, frozen
 
 from . import ids
 from .items import (
@@ -21,6 +21,9 @@ from .items import (
     ReportState,
     Request,
     RequestMode,
+    Revision,
+    RevisionKind,
+    Undelivered,
 )
 from .store.store import Store
 from .text import byte_length
@@ -36,30 +39,37 @@ HOST = Actor("host", ActorKind.SYSTEM)
 SCHEMA = """
 CREATE TABLE events (
     id INTEGER PRIMARY KEY, kind TEXT NOT NULL, at REAL NOT NULL, bot INTEGER,
-    actor_kind TEXT NOT NULL, actor_id TEXT NOT NULL, sender TEXT,
+    actor_kind TEXT NOT NULL, actor_id TEXT NOT NULL,
     cause INTEGER, root INTEGER NOT NULL, chain INTEGER NOT NULL, hops INTEGER NOT NULL,
-    session INTEGER, conversation INTEGER, reply_to INTEGER, ask INTEGER, label TEXT, files TEXT,
-    text TEXT NOT NULL
+    session INTEGER, conversation INTEGER, placed REAL NOT NULL, thread TEXT, reply_to INTEGER, about INTEGER,
+    label TEXT, detail TEXT, text TEXT NOT NULL
 ) STRICT;
 CREATE INDEX events_by_reply ON events (reply_to) WHERE reply_to IS NOT NULL;
+CREATE INDEX events_by_conversation ON events (conversation, placed) WHERE kind = 'message';
+CREATE INDEX events_by_thread ON events (conversation, thread, placed) WHERE thread IS NOT NULL;
+CREATE INDEX events_revisions ON events (about, placed) WHERE kind = 'revision';
 CREATE TRIGGER events_never_change BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'Source Events never change'); END;
 """
 
 
 class Kind(StrEnum):
     MESSAGE = "message"
+    REVISION = "revision"
     REQUEST = "request"
     REPORT = "report"
     ASK = "ask"
     NOTICE = "notice"
+    UNDELIVERED = "undelivered"
 
 
-@frozen
+@define
 class SourceEvent:
-    """`label` is a report's state, a notice's kind or a request's mode. `ask` is the ask answered, or then open.
+    """`root` is the message that began its bot's work, and `chain` the one that began it all, across bots.
 
-    `root` is the message that began this bot's work, and `chain` the one that began it all, across bots.
-    `files` is JSON: a report's artifacts or a message's attachments.
+    `placed` is a provider's time, which orders its chat; it is 0 elsewhere, where ids give the order.
+    `about` is the ask that is answered or was then open, or the message that is revised or undelivered.
+    `label` is a report's state, a notice's or revision's kind, a request's mode, or the policy
+    revision that let a bot's message through. `detail` is JSON, for what few events have.
     """
 
     id: int
@@ -68,17 +78,18 @@ class SourceEvent:
     bot: int | None
     actor_kind: str
     actor_id: str
-    sender: str | None
     cause: int | None
     root: int
     chain: int
     hops: int
     session: int | None
     conversation: int | None
+    placed: float
+    thread: str | None
     reply_to: int | None
-    ask: int | None
+    about: int | None
     label: str | None
-    files: str | None
+    detail: str | None
     text: str
 
     @property
@@ -86,16 +97,22 @@ class SourceEvent:
         return Actor(self.actor_id, ActorKind(self.actor_kind))
 
     @property
+    def details(self) -> dict[str, Any]:
+        """Any of: artifacts; or sender, channel, mentions, attachments and the provider's message_id."""
+        details: dict[str, Any] = json.loads(self.detail) if self.detail else {}
+        return details
+
+    @property
     def artifacts(self) -> tuple[str, ...]:
-        return tuple(json.loads(self.files)) if self.files and self.session else ()
+        return tuple(self.details.get("artifacts", ()))
 
 
 @frozen
 class Provenance:
-    """Where an event comes from. Only the Host builds one, so no agent can forge it."""
+    """Where an event comes from. No agent can forge it. With `root` None, the event is its own root."""
 
     cause: int
-    root: int
+    root: int | None
     chain: int
     hops: int
 
@@ -122,23 +139,26 @@ class Events:
         text: str,
         origin: Provenance | None,
         *,
-        sender: str | None = None,
         session: int | None = None,
         conversation: int | None = None,
+        placed: float = 0.0,
+        thread: str | None = None,
         reply_to: int | None = None,
-        ask: int | None = None,
+        about: int | None = None,
         label: str | None = None,
-        files: str | None = None,
+        details: dict[str, Any] | None = None,
     ) -> SourceEvent:
-        """Store an event. With no `origin`, it begins a root and a chain of its own."""
+        """Store an event. With no `origin`, it begins a root and a chain of its own. Empty `details` are dropped."""
         store = self._store
         id = store.next_id()
         cause, root, chain, hops = (
-            (origin.cause, origin.root, origin.chain, origin.hops) if origin else (None, id, id, 0)
+            (origin.cause, origin.root or id, origin.chain, origin.hops) if origin else (None, id, id, 0)
         )
+        details = details and {name: value for name, value in details.items() if value}
+        detail = json.dumps(details) if details else None
         event = SourceEvent(
-            id, kind, store.now(), bot, actor.kind, actor.id, sender, cause, root, chain, hops,
-            session, conversation, reply_to, ask, label, files, text,
+            id, kind, store.now(), bot, actor.kind, actor.id, cause, root, chain, hops,
+            session, conversation, placed, thread, reply_to, about, label, detail, text,
         )  # fmt: skip
         store.all(_INSERT, _values(event))
         store.journal("event", id, kind, None, label, bot, root)
@@ -158,8 +178,18 @@ class Events:
         return event
 
     def replies(self, id: int, after: int, limit: int) -> list[SourceEvent]:
-        sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT ?"
+        sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT +?"
         return [self[reply] for (reply,) in self._store.all(sql, (id, after, limit))]
+
+    def latest_revision(self, id: int) -> SourceEvent | None:
+        """A message's recall if it has one, else its latest edit by the provider's time."""
+        sql = "SELECT id FROM events WHERE kind = 'revision' AND about = ? ORDER BY label DESC, placed DESC, id DESC"
+        revision = self._store.value(f"{sql} LIMIT 1", (id,))
+        return self[revision] if revision else None
+
+    def is_recalled(self, id: int) -> bool:
+        revision = self.latest_revision(id)
+        return revision is not None and revision.label == RevisionKind.RECALL
 
     def _remember(self, event: SourceEvent) -> SourceEvent:
         if len(event.text) <= _REMEMBERED_CHARS:
@@ -169,18 +199,26 @@ class Events:
 
 def as_item(event: SourceEvent, repeats: int = 1) -> Item:
     """The event as an agent sees it."""
-    if event.kind == Kind.MESSAGE:
+    kind, about = event.kind, ids.public(ids.EVENT, event.about)
+    if kind == Kind.MESSAGE:
         return as_message(event)
-    shared = _shared(event)
-    if event.kind == Kind.REQUEST:
-        mode, answer_to = RequestMode(event.label or ""), ids.public(ids.EVENT, event.ask)
-        return Request(**shared, preview=event.text, mode=mode, actor=event.actor, answer_to=answer_to)
+    shared = _shared(event, event.text)
+    if kind == Kind.REQUEST:
+        return Request(
+            **shared, preview=event.text, mode=RequestMode(event.label or ""), actor=event.actor, answer_to=about
+        )
+    if kind == Kind.REVISION:
+        return Revision(
+            **shared, preview=_preview(event, event.text), kind=RevisionKind(event.label or ""), message_id=about or ""
+        )
     spilled = byte_length(event.text) > SPILL_BYTES
-    shared["preview"] = _cut(event, SPILL_PREVIEW_CHARS) if spilled else event.text
+    shared["preview"] = _cut(event, event.text, SPILL_PREVIEW_CHARS) if spilled else event.text
+    if kind == Kind.UNDELIVERED:
+        return Undelivered(**shared, message_id=about or "")
     shared["session_id"] = f"{ids.SESSION}{event.session}"
-    if event.kind == Kind.NOTICE:
-        return Notice(**shared, kind=NoticeKind(event.label or ""), ask_id=ids.public(ids.EVENT, event.ask))
-    return (Ask if event.kind == Kind.ASK else Report)(
+    if kind == Kind.NOTICE:
+        return Notice(**shared, kind=NoticeKind(event.label or ""), ask_id=about)
+    return (Ask if kind == Kind.ASK else Report)(
         **shared,
         state=ReportState(event.label or ""),
         repeat_count=repeats,
@@ -189,28 +227,38 @@ def as_item(event: SourceEvent, repeats: int = 1) -> Item:
     )
 
 
-def as_message(event: SourceEvent) -> Message:
-    long = len(event.text) > MESSAGE_PREVIEW_CHARS
+def as_message(event: SourceEvent, revision: SourceEvent | None = None) -> Message:
+    """The message as it was first said, or as `revision` left it."""
+    text, details = (revision or event).text, event.details
+    recalled = revision is not None and revision.label == RevisionKind.RECALL
     return Message(
-        **_shared(event),
-        preview=_cut(event, MESSAGE_PREVIEW_CHARS - 200) if long else event.text,
-        sender=event.sender or event.actor_id,
+        **_shared(event, text),
+        preview=_preview(event, text),
+        sender=details.get("sender", event.actor_id),
         actor=event.actor,
         conversation_id=f"{ids.CONVERSATION}{event.conversation}",
         reply_to=ids.public(ids.EVENT, event.reply_to),
-        attachments=tuple(Attachment(*file) for file in json.loads(event.files)) if event.files else (),
+        attachments=() if recalled else tuple([Attachment(*file) for file in details.get("attachments", ())]),
+        channel=details.get("channel"),
+        thread_id=event.thread,
+        mentions=tuple(details.get("mentions", ())),
+        hops=event.hops,
+        revised=RevisionKind(revision.label or "") if revision else None,
     )
 
 
-def _shared(event: SourceEvent) -> dict[str, Any]:
+def _shared(event: SourceEvent, text: str) -> dict[str, Any]:
     return {
         "id": f"{ids.EVENT}{event.id}",
-        "text": event.text,
+        "text": text,
         "cause_id": ids.public(ids.EVENT, event.cause),
         "root_id": f"{ids.EVENT}{event.root}",
     }
 
 
-def _cut(event: SourceEvent, keep: int) -> str:
-    hint = f"inbox_read with id {ids.EVENT}{event.id} pages it"
-    return f"{event.text[:keep]}… [cut from {len(event.text):,} characters; {hint}]"
+def _preview(event: SourceEvent, text: str) -> str:
+    return _cut(event, text, MESSAGE_PREVIEW_CHARS - 200) if len(text) > MESSAGE_PREVIEW_CHARS else text
+
+
+def _cut(event: SourceEvent, text: str, keep: int) -> str:
+    return f"{text[:keep]}… [cut from {len(text):,} characters; inbox_read with id {ids.EVENT}{event.id} pages it]"

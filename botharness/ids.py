@@ -11,6 +11,8 @@ TURN = "t"
 BOT = "b"
 GRANT = "g"
 CONVERSATION = "c"
+OUTBOX = "o"
+CHAIN = "l"
 
 
 def public(kind: str, number: int | None) -> str | None:

@@ -34,6 +34,11 @@ class RequestMode(StrEnum):
     NEXT_TURN = "next-turn"
 
 
+class RevisionKind(StrEnum):
+    EDIT = "edit"
+    RECALL = "recall"
+
+
 @frozen
 class Actor:
     """Who did something. The Host sets it, so unlike a display name it can carry authority."""
@@ -44,12 +49,13 @@ class Actor:
 
 @frozen
 class Attachment:
-    """A file that came with a Message. `id` is the SHA-256 of its bytes."""
+    """A file that came with a Message. `id` is the SHA-256 of its bytes; `missing` says why there are none."""
 
     id: str
     name: str
     media_type: str
     size: int
+    missing: str | None = None
 
 
 @frozen(kw_only=True)
@@ -65,13 +71,36 @@ class Item:
 
 @frozen(kw_only=True)
 class Message(Item):
-    """Something said in a conversation. `sender` is for display only."""
+    """Something said in a conversation. `sender` is for display only, and `channel` is None outside a Channel.
+
+    `hops` counts the bot-to-bot messages that led to it. `revised` is set if this is not its first text.
+    """
 
     sender: str
     actor: Actor
     conversation_id: str
     reply_to: str | None = None
     attachments: tuple[Attachment, ...] = ()
+    channel: str | None = None
+    thread_id: str | None = None
+    mentions: tuple[str, ...] = ()
+    hops: int = 0
+    revised: RevisionKind | None = None
+
+
+@frozen(kw_only=True)
+class Revision(Item):
+    """A message that the Orchestrator has already seen was edited to `text`, or recalled."""
+
+    message_id: str
+    kind: RevisionKind
+
+
+@frozen(kw_only=True)
+class Undelivered(Item):
+    """A message of the Orchestrator's could not be sent through its provider, and will not be. `text` says why."""
+
+    message_id: str
 
 
 @frozen(kw_only=True)

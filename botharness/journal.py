@@ -17,6 +17,7 @@ SUBJECT_KINDS = {
     "delivery": ids.INTENT,
     "admission": ids.ADMISSION,
     "orchestrator": ids.BOT,
+    "outbox": ids.OUTBOX,
 }
 
 

@@ -16,19 +16,18 @@ from .engines.protocol import Delivery, EngineEvent, Finding, Role, SubagentChan
 from .errors import Refused
 from .events import Events, Provenance
 from .inbox.inbox import Inbox
+from .inbox.ledger import POSTPONING
 from .inbox.policy import Source, Wake
 from .items import Actor
 from .journal import Journal
-from .messaging.messaging import Messaging
+from .messaging import Messaging
 from .orchestrator.calls import Calls
 from .orchestrator.control import Control
 from .orchestrator.orchestrator import Moment
 from .orchestrator.runtime import Orchestrators
 from .orchestrator.talk import Talk
-from .registry.bots import Bots
-from .registry.grants import Grants
-from .registry.sessions import Session, Sessions
-from .registry.usage import Usage
+from .registry import Registry
+from .registry.sessions import Session
 from .repairs import Repairs
 from .schema import FORMAT, LAST_ID
 from .store.store import Store
@@ -43,28 +42,27 @@ class Kernel:
     def __init__(self, path: Path | None, clock: Callable[[], float], *, readonly: bool = False) -> None:
         self.store = store = Store(path, FORMAT, clock, readonly=readonly)
         self.events = events = Events(store)
-        self.bots = bots = Bots(store)
-        self.grants = Grants(store, bots)
-        self.sessions = sessions = Sessions(store, bots, self.grants, events)
-        self.usage = Usage(store)
-        self.inbox = inbox = Inbox(store, events, bots)
-        self.messaging = Messaging(store, events, inbox)
-        self.assignments = assignments = Assignments(store, events, sessions, self.grants, self.usage, inbox)
-        self.directory = Directory(store, bots, sessions, assignments)
-        self.repairs = Repairs(store, bots, inbox, assignments)
-        self.journal = Journal(store, bots, events)
-        self.calls = Calls(inbox, events, assignments)
-        self.calls.handlers |= Talk(self.messaging).handlers
-        self.calls.handlers |= Control(assignments, self.directory, inbox, sessions, self.grants).handlers
-        self.orchestrators = Orchestrators(
-            store, bots, sessions, inbox, tuple(t.tool_name for t in self.calls.handlers)
-        )
+        registry = Registry(store, events)
+        self.bots, self.sessions, self.grants = registry.bots, registry.sessions, registry.grants
+        self.memories, self.usage = registry.memories, registry.usage
+        self.inbox = inbox = Inbox(store, events, self.bots)
+        self.messaging = Messaging(store, events, self.bots, inbox)
+        self.outbox = self.messaging.outbox
+        self.assignments = assignments = Assignments(store, events, registry, inbox)
+        self.directory = Directory(store, assignments)
+        self.orchestrators = Orchestrators(store, registry, inbox)
+        self.repairs = Repairs(store, self.bots, inbox, assignments, self.outbox)
+        self.journal = Journal(store, self.bots, events)
+        tools = Talk(self.messaging, inbox, events).handlers | Control(assignments, self.directory, inbox).handlers
+        self.calls = Calls(inbox, events, assignments, tools)
+        registry.snapshots.optional.append(self.messaging.channels)
 
     def seal(self) -> bool:
         """End a transaction by starting whatever its events made possible. True if there are effects to act on."""
         if self.inbox.awaits_capacity():
             held, limit = self.assignments.slots()
             self.inbox.recall(limit - held)
+        self.outbox.dispatch()
         self.assignments.dispatch()
         self.orchestrators.dispatch()
         self.store.flush()
@@ -89,19 +87,25 @@ class Kernel:
         self.store.last_id = max(self.store.last_id, self.store.value(f"SELECT max(id) FROM ({LAST_ID})"))
         for session_id, found in findings.items():
             self.reconciled(session_id, found)
+        self.outbox.restart()
         self.tick()
         self.inbox.stir_all()
 
     def tick(self) -> None:
         """An `Alarm` rang."""
         self.inbox.tick()
+        self.outbox.tick()
 
     def is_running(self) -> bool:
-        return self.assignments.is_busy() or self.orchestrators.is_busy()
+        """Whether a turn, a stop or a send is under way."""
+        busy = self.assignments.is_busy() or self.orchestrators.is_busy() or self.outbox.is_sending()
+        return busy and not self.store.setting("paused")
 
     def is_busy(self) -> bool:
         """Whether a turn, retry or stop runs or is due."""
-        return not self.store.setting("paused") and (self.is_running() or self.inbox.has_timed_work())
+        if self.store.setting("paused"):
+            return False
+        return self.is_running() or self.inbox.has_timed_work() or self.outbox.is_busy()
 
     # From engines
 
@@ -125,11 +129,11 @@ class Kernel:
             tool = parse_tool(call.name, call.arguments)
             if session.role == Role.ASSIGNMENT:
                 return self.store.apply(self.assignments.call, (session, call, tool))
-            return self.store.apply(self.calls.call, (self.orchestrators.rows[session.bot], call, tool))
+            return self.store.apply(self.calls.call, (self.orchestrators.rows[session.bot], session, call, tool))
         except Refused as refusal:
             self.store.audit(call.session_id, well_formed(clip(str(call.name), 80)), refusal.message, refusal.code)
-            if refusal.code == "assignment-capacity":
-                self.calls.note_lack_of_capacity(self.orchestrators.rows[session.bot], tool)
+            if refusal.code in POSTPONING:
+                self.calls.postpone(self.orchestrators.rows[session.bot], tool, refusal.code)
             return refusal
 
     def ensure_running(self, session_id: str, turn_id: str) -> None:
@@ -184,14 +188,12 @@ class Kernel:
         bot = self.bots.named(name).id
         for grant in self.grants.in_force(bot):
             self.grants.revoke(actor, grant.id)
+        self.memories.detach(actor, name)
         self.bots.remove(bot)
         for assignment in self.assignments.unstopped(bot):
             assignment.fire("stop")
         self.orchestrators.rows[bot].fire("retire")
         self.store.audit(actor, "remove_bot", name)
-
-    def send_dm(self, bot: str, human: str, text: str, key: str | None) -> str:
-        return f"{ids.EVENT}{self.messaging.send_dm(self.bots.named(bot).id, human, text, key)}"
 
     def answer(self, actor: Actor, ask_id: str, text: str) -> str:
         ask = self.assignments.asks.get(ids.number(ids.EVENT, ask_id))
@@ -214,6 +216,14 @@ class Kernel:
     def configure(self, actor: str, name: str, value: int) -> None:
         self.store.set_setting(name, value)
         self.store.audit(actor, "configure", f"{name}={value}")
+
+    def resume(self, actor: str) -> None:
+        """Let a restored profile run."""
+        if self.store.setting("paused"):
+            self.configure(actor, "paused", 0)
+            self.inbox.stir_all()
+            self.outbox.stir_all()
+            self.assignments.stir_all()
 
     def set_wake(self, actor: str, bot: str, source: Source, wake: Wake | None) -> None:
         self.inbox.policy.override(self.bots.named(bot).id, source, 0, wake)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from . import ids
 from .assignments.ask import RepairDecision
@@ -14,6 +14,7 @@ from .inbox.admission import Admission
 from .inbox.inbox import Inbox
 from .items import Actor
 from .machines.delivery import UNCERTAIN
+from .messaging.outbox import Outbox, OutboxIntent
 from .registry.bots import Bots
 from .store.store import Store
 from .text import clip
@@ -26,6 +27,10 @@ class RepairKind(StrEnum):
     """An answer did not reach its Assignment, and the ask is still unsettled."""
     UNCERTAIN = "uncertain"
     """Nobody can tell whether a request reached its Assignment."""
+    UNKNOWN_OUTCOME = "unknown-outcome"
+    """Nobody can tell whether a provider posted a message."""
+    LOOP_LIMIT = "loop-limit"
+    """A loop limit stopped a chain. One repair stands for all of that chain that is stopped."""
 
 
 @frozen(kw_only=True)
@@ -43,16 +48,19 @@ class Repair:
 
 
 class Repairs:
-    def __init__(self, store: Store, bots: Bots, inbox: Inbox, assignments: Assignments) -> None:
+    def __init__(self, store: Store, bots: Bots, inbox: Inbox, assignments: Assignments, outbox: Outbox) -> None:
         self._store = store
         self._bots = bots
         self._inbox = inbox
         self._assignments = assignments
+        self._outbox = outbox
 
     def open(self) -> list[Repair]:
         repairs = [
             *map(self._of_item, self._inbox.needing_repair()),
             *map(self._of_intent, self._assignments.needing_repair()),
+            *map(self._of_send, self._outbox.needing_repair()),
+            *(self._of_chain(*pair) for pair in self._inbox.halted().items()),
         ]
         return sorted(repairs, key=lambda repair: int(repair.id[1:]))
 
@@ -65,6 +73,11 @@ class Repairs:
                 ask.fire(decision, RepairDecision(intent, actor))
             else:
                 intent.fire(decision)
+        elif send := self._outbox.get(repair_id):
+            send.fire(decision)
+        elif halted := self._inbox.halted().get(ids.number(ids.CHAIN, repair_id)):
+            for admission in halted:
+                admission.fire(decision)
         else:
             raise Refused("not-found", f"There is no repair {clip(repair_id, 80)!r}. List the repairs to find its id.")
         self._store.audit(actor.id, f"{decision}_repair", repair_id)
@@ -91,3 +104,18 @@ class Repairs:
             session_id=f"{ids.SESSION}{intent.session}",
             ask_id=ids.public(ids.EVENT, intent.answer_to),
         )
+
+    def _of_send(self, send: OutboxIntent) -> Repair:
+        why = send.reason or "the profile that this one was restored from may have sent it"
+        return Repair(
+            id=f"{ids.OUTBOX}{send.id}",
+            kind=RepairKind.UNKNOWN_OUTCOME,
+            bot=self._bots[send.bot].name,
+            event_id=f"{ids.EVENT}{send.event}",
+            root_id=f"{ids.EVENT}{send.root}",
+            text=f"A message may or may not have been posted ({why}). Look in the chat, and retry if it is not there.",
+        )
+
+    def _of_chain(self, chain: int, halted: list[Admission]) -> Repair:
+        text = f"{len(halted)} item(s) were stopped by {halted[0].reason}. Retry to let the work go on."
+        return evolve(self._of_item(halted[0]), id=f"{ids.CHAIN}{chain}", kind=RepairKind.LOOP_LIMIT, text=text)

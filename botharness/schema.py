@@ -2,23 +2,35 @@
 
 from . import events
 from .assignments import ask, assignment, intent
-from .inbox import admission, ledger, policy
-from .messaging import messaging
+from .inbox import admission, chains, ledger, policy
+from .messaging import accounts, conversations, ingress, outbox
 from .orchestrator import orchestrator
-from .registry import bots, grants, sessions, usage
+from .registry import bots, grants, memories, sessions, usage
 from .store import store
 from .store.database import Format
 
 DATABASE = "botharness.db"
 
 _OWNERS = (
-    *(store, events, bots, grants, sessions, usage),
-    *(policy, admission, ledger, intent, ask, assignment, orchestrator, messaging),
+    *(store, events, bots, grants, memories, sessions, usage),
+    *(policy, admission, ledger, chains, intent, ask, assignment, orchestrator),
+    *(conversations, accounts, ingress, outbox),
 )
 
 FORMAT = Format(int.from_bytes(b"BotH"), ("".join(owner.SCHEMA for owner in _OWNERS),))
 
-NUMBERED = ("events", "bots", "grants", "sessions", "admissions", "intents", "conversations")
+NUMBERED = (
+    "events",
+    "bots",
+    "grants",
+    "sessions",
+    "admissions",
+    "intents",
+    "conversations",
+    "accounts",
+    "service_grants",
+    "outbox",
+)
 """The tables whose ids come from the profile's one counter. Turns and calls draw on it too."""
 
 LAST_ID = " UNION ALL ".join(

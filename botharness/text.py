@@ -1,6 +1,7 @@
 """Text where it enters and where it is shown: one place that checks, cuts and pages it."""
 
 import re
+from collections.abc import Iterable
 
 from attrs import frozen
 
@@ -41,6 +42,16 @@ def checked_name(field: str, value: object) -> str:
     if not name.strip() or len(name) > MAX_NAME_CHARS:
         raise invalid(field, f"must have 1 to {MAX_NAME_CHARS} characters and not be blank")
     return name
+
+
+def checked_names(field: str, values: object) -> tuple[str, ...]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise invalid(field, "must be a list of names")
+    return tuple([checked_name(field, value) for value in values])
+
+
+def checked_offset(value: object, field: str = "offset") -> int:
+    return checked_int(field, value, 0, 2**62)
 
 
 def checked_int(field: str, value: object, low: int, high: int) -> int:

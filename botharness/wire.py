@@ -7,14 +7,16 @@ from typing import Any
 from cattrs.preconf.json import make_converter
 
 from .errors import Refused
-from .items import Ask, Item, Message, Notice, Report, Request
+from .items import Ask, Item, Message, Notice, Report, Request, Revision, Undelivered
 
 converter = make_converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
 converter.register_unstructure_hook_func(lambda t: isinstance(t, type) and issubclass(t, Enum), str)
 
 dumps = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
-_ITEMS: dict[str, type[Item]] = {kind.__name__: kind for kind in (Message, Report, Ask, Notice, Request)}
+_ITEMS: dict[str, type[Item]] = {
+    kind.__name__: kind for kind in (Message, Revision, Undelivered, Report, Ask, Notice, Request)
+}
 
 
 def _item_json(item: Item) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from .delivery import DELIVERY
 from .lifecycle import Edge, Ignore, Lifecycle, Refusal, Rule
 from .liveness import LIVENESS
 from .orchestrator import ORCHESTRATOR
+from .outbox import OUTBOX
 
-MACHINES = {machine.name: machine for machine in (LIVENESS, ASK, DELIVERY, ORCHESTRATOR, ADMISSION)}
+MACHINES = {machine.name: machine for machine in (LIVENESS, ASK, DELIVERY, ORCHESTRATOR, ADMISSION, OUTBOX)}
 
 __all__ = ["MACHINES", "Edge", "Ignore", "Lifecycle", "Refusal", "Rule"]

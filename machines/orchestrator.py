@@ -42,7 +42,7 @@ class OrchestratorModel(Model, Protocol):
         """Is the event about the delivery made at the last step boundary?"""
 
     def gave_way(self, cue: Any) -> bool:
-        """Was the exception a refusal for capacity that this turn got?"""
+        """Was the exception a refusal for capacity or budget that this turn got?"""
 
     def deliver_turn(self, cue: Any) -> None: ...
     def deliver_step(self, cue: Any) -> None: ...

@@ -119,7 +119,7 @@ class Assignment(Row, LivenessModel):
 
     def notify(self, kind: NoticeKind, request: int, text: str, *, hold: bool = False) -> None:
         """Tell the Orchestrator what became of `request`."""
-        self.runtime.inbox.admit(self.bot, self._notice(kind, request, text), Source.NOTICE, hold=hold)
+        self.runtime.inbox.report(self._notice(kind, request, text), Source.NOTICE, hold=hold)
 
     # Guards
 
@@ -183,7 +183,7 @@ class Assignment(Row, LivenessModel):
             self.turn, self.ended_at = None, self.store.now()
             self.outcome = cue.outcome if isinstance(cue, TurnEnded) else Outcome.INTERRUPTED
             if self.outcome != Outcome.COMPLETED:
-                self.runtime.usage.end_subagents(self.id)
+                self.runtime.registry.usage.end_subagents(self.id)
 
     def record_settled(self, ended: TurnEnded) -> None:
         if self.conclusion == Kind.REPORT:
@@ -240,7 +240,7 @@ class Assignment(Row, LivenessModel):
     def _notice(self, kind: NoticeKind, request: int, text: str) -> SourceEvent:
         events = self.runtime.events
         text, origin = well_formed(clip(text, MAX_TEXT_BYTES // 4)), Provenance.after(events[request])
-        return events.add(Kind.NOTICE, self.bot, HOST, text, origin, session=self.id, ask=self.ask_id, label=kind)
+        return events.add(Kind.NOTICE, self.bot, HOST, text, origin, session=self.id, about=self.ask_id, label=kind)
 
 
 _INTERRUPTED = "The Assignment was interrupted before it finished. A request resumes it."

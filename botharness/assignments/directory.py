@@ -7,8 +7,6 @@ from ..cursors import Position, page_size, paged, position
 from ..events import as_item
 from ..items import Ask, Report
 from ..machines.liveness import HOLDS_SLOT, Liveness
-from ..registry.bots import Bots
-from ..registry.sessions import Sessions
 from ..store.store import Store
 from ..text import clip
 from ..tools import ListAssignments
@@ -26,10 +24,10 @@ _AFTER = {
 
 
 class Directory:
-    def __init__(self, store: Store, bots: Bots, sessions: Sessions, assignments: Assignments) -> None:
+    def __init__(self, store: Store, assignments: Assignments) -> None:
         self._store = store
-        self._bots = bots
-        self._sessions = sessions
+        self._bots = assignments.registry.bots
+        self._sessions = assignments.registry.sessions
         self._assignments = assignments
 
     def page(self, bot: int, query: ListAssignments) -> Page[AssignmentInfo]:
@@ -54,7 +52,7 @@ class Directory:
         return paged(rows, limit, listing, lambda row: (row.updated_at, row.id), self.info)
 
     def info(self, row: Assignment) -> AssignmentInfo:
-        session, events, usage = self._sessions[row.id], self._assignments.events, self._assignments.usage
+        session, events, usage = self._sessions[row.id], self._assignments.events, self._assignments.registry.usage
         tokens = usage.of_session(row.id)
         report = cast(Report | Ask, as_item(events[row.report])) if row.report else None
         return AssignmentInfo(

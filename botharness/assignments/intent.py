@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from attrs import define
 
 from .. import ids
-from ..effects import Deliver
 from ..engines.protocol import Delivery, Primitive
 from ..events import as_item
 from ..items import NoticeKind
@@ -84,7 +83,7 @@ class Intent(Row, DeliveryModel):
         self.sends += 1
         request = as_item(self.runtime.events[self.request])
         delivery = Delivery(f"{ids.INTENT}{self.id}", Primitive(self.primitive), (request,))
-        self.store.effects.append(Deliver(self.runtime.snapshot(self.session), delivery))
+        self.store.effects.append(self.runtime.registry.snapshots.deliver(self.session, delivery))
 
     def settle_ask(self, cue: object) -> None:
         self._fire_ask("accept")

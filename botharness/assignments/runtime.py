@@ -10,7 +10,6 @@ from ..engines.protocol import (
     Finding,
     Role,
     RunEnded,
-    Snapshot,
     StepStarted,
     ToolCall,
     TurnEnded,
@@ -21,19 +20,17 @@ from ..events import Events, Kind, Provenance
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
 from ..items import Actor, ActorKind, ReportState, RequestMode
-from ..registry.grants import Grants
-from ..registry.sessions import Session, Sessions, listed
-from ..registry.usage import Usage
+from ..registry import Registry
+from ..registry.sessions import Session
 from ..store.rows import Table
 from ..store.store import Store
 from ..text import checked_name, clip
 from ..tools import CreateAssignment, ReportToOrchestrator, Tool
 from ..tools.assignments import Reported
+from ..wire import dumps
 from .ask import AskRow, not_open
 from .assignment import Assignment
 from .intent import Intent
-
-TOOLS = (ReportToOrchestrator.tool_name,)
 
 _WAITING = (ReportState.BLOCKED, ReportState.WAITING_HUMAN)
 _TERMINAL = (ReportState.COMPLETED, ReportState.FAILED)
@@ -46,14 +43,12 @@ _FINDINGS = {
 
 
 class Assignments:
-    def __init__(
-        self, store: Store, events: Events, sessions: Sessions, grants: Grants, usage: Usage, inbox: Inbox
-    ) -> None:
+    def __init__(self, store: Store, events: Events, registry: Registry, inbox: Inbox) -> None:
         self.rows = Table(store, "assignments", Assignment, self)
         self.intents = Table(store, "intents", Intent, self)
         self.asks = Table(store, "asks", AskRow, self)
         self.events = events
-        self.usage = usage
+        self.registry = registry
         self.inbox = inbox
         self.models: Collection[str] | None = None
         """The models that an Assignment may name, or None for any."""
@@ -61,16 +56,12 @@ class Assignments:
         self.stirred: dict[int, None] = {}
         """The Sessions that may have an intent to send since the last commit."""
         self._store = store
-        self._sessions = sessions
-        self._grants = grants
+        registry.snapshots.role_tools[Role.ASSIGNMENT] = (ReportToOrchestrator.tool_name,)
 
     def slots(self) -> tuple[int, int]:
         """How many are held, and the Assignment Concurrency Limit."""
         held = self._store.value("SELECT count() FROM assignments WHERE holds_slot")
         return held, self._store.setting("assignment_limit")
-
-    def snapshot(self, session: int) -> Snapshot:
-        return self._sessions.snapshot(session, TOOLS)
 
     def owned(self, bot: int | None, session_id: str) -> Assignment:
         """A bot's Assignment; another bot's looks like one that does not exist. With `bot` None, anyone's."""
@@ -98,15 +89,23 @@ class Assignments:
         if tool.model is not None and self.models is not None and tool.model not in self.models:
             allowed = ", ".join(self.models) or "none, so leave it out"
             raise Refused("model-not-allowed", f"{clip(tool.model, 80)!r} is not an allowed model. Allowed: {allowed}.")
-        workspace = None if tool.workspace is None else self._grants.named(bot, tool.workspace)
-        id = self._store.next_id()
+        workspace = None if tool.workspace is None else self.registry.grants.named(bot, tool.workspace)
+        id, memories = self._store.next_id(), self.registry.memories
         intent = self._intent(bot, id, actor, tool.purpose, origin, RequestMode.NEXT_TURN)
-        self.rows.new(id, bot=bot, root=origin.root, key=key, request=intent.request).fire("create", intent)
-        self._sessions.add(
-            Session(
-                id, bot, Role.ASSIGNMENT, intent.request, workspace, tool.model, listed(tool.dependencies), tool.memory
-            )
+        session = Session(
+            id,
+            bot,
+            Role.ASSIGNMENT,
+            has_persona=bool(memories.required(bot) if tool.memory else memories.of_bot(bot)),
+            purpose=intent.request,
+            workspace=workspace,
+            model=tool.model,
+            dependencies=dumps(tool.dependencies) if tool.dependencies else None,
+            memory=tool.memory,
+            source=origin.root if tool.read_channel else None,
         )
+        self.registry.sessions.add(session)
+        self.rows.new(id, bot=bot, root=origin.root, key=key, request=intent.request).fire("create", intent)
         return intent, False
 
     def request(self, assignment: Assignment, actor: Actor, text: str, mode: RequestMode, origin: Provenance) -> Intent:
@@ -124,9 +123,10 @@ class Assignments:
     def call(self, session: Session, call: ToolCall, tool: Tool[Any]) -> object:
         assignment = self.rows[session.id]
         assignment.fire("call", call.turn_id)
-        if call.subagent_id is not None or not isinstance(tool, ReportToOrchestrator):
-            raise out_of_scope(tool, () if call.subagent_id is not None else TOOLS)
-        return self._report(assignment, tool)
+        self.registry.snapshots.check_scope(session, call.subagent_id, tool)
+        if isinstance(tool, ReportToOrchestrator):
+            return self._report(assignment, tool)
+        return self.registry.snapshots.call_optional(session, tool, assignment.request)
 
     def next_intent(self, session: int) -> int | None:
         """The intent in flight, else the oldest that waits."""
@@ -183,6 +183,9 @@ class Assignments:
             " UNION ALL SELECT failure FROM asks WHERE unsettled AND failure IS NOT NULL"
         )
 
+    def stir_all(self) -> None:
+        self.stirred.update(dict.fromkeys(session for (session,) in self._store.all(f"SELECT session {_UNSENT}")))
+
     def dispatch(self) -> None:
         """Begin each stirred Session's next send. This runs last in a transaction, so it sees any stop in it."""
         stirred, self.stirred = self.stirred, {}
@@ -203,11 +206,11 @@ class Assignments:
             Provenance.after(self.events[assignment.request]),
             session=assignment.id,
             label=tool.state,
-            files=listed(tool.artifacts),
+            details={"artifacts": tool.artifacts},
         )
         older = assignment.ask_id if concludes else None
         source = Source.ASK if asks else Source.PROGRESS if tool.state == ReportState.PROGRESS else Source.REPORT
-        self.inbox.admit(assignment.bot, event, source, hold=terminal, foldable=not concludes, closes=older)
+        self.inbox.report(event, source, hold=terminal, foldable=not concludes, closes=older)
         if older:
             self.asks[older].fire("supersede" if asks else "withdraw")
         if asks:
@@ -228,7 +231,7 @@ class Assignments:
         mode: RequestMode,
         ask: int | None = None,
     ) -> Intent:
-        request = self.events.add(Kind.REQUEST, bot, actor, text, origin, session=session, ask=ask, label=mode)
+        request = self.events.add(Kind.REQUEST, bot, actor, text, origin, session=session, about=ask, label=mode)
         id = self._store.next_id()
         return self.intents.new(id, bot=bot, root=origin.root, session=session, request=request.id, answer_to=ask)
 
@@ -243,9 +246,3 @@ class Assignments:
 
 
 _UNSENT = "FROM intents INDEXED BY intents_unfinished WHERE unfinished AND (state = 'pending' OR state = 'sending')"
-
-
-def out_of_scope(tool: Tool[Any], allowed: Collection[str]) -> Refused:
-    return Refused(
-        "out-of-scope", f"You may not call {tool.tool_name}. You may call: {', '.join(allowed) or 'nothing'}."
-    )

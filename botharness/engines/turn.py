@@ -1,9 +1,11 @@
 """One turn, as an agent sees it. Any engine that runs Python agents supplies a `TurnPort` and calls `run_turn`."""
 
 import asyncio
+import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
@@ -16,6 +18,7 @@ from ..wire import dumps, result_json
 from .protocol import (
     Delivery,
     Outcome,
+    Role,
     Snapshot,
     SubagentChanged,
     TokensUsed,
@@ -25,8 +28,11 @@ from .protocol import (
 )
 
 Result = TypeVar("Result")
-Agent = Callable[["Turn"], Awaitable[str | None]]
-"""An async function of one turn. A string that it returns is its last words."""
+Agent = Callable[["Turn"], Awaitable[str | TurnEnded | None]]
+"""An async function of one turn. A string that it returns is its last words.
+
+An agent that stands in for one running elsewhere returns the `TurnEnded` that came from there.
+"""
 
 logger = logging.getLogger("botharness.turn")
 
@@ -137,6 +143,21 @@ class Turn:
             self._saved_state = state
 
 
+def checked_agents(orchestrator: Agent, assignment: Agent) -> dict[Role, Agent]:
+    agents = {Role.ORCHESTRATOR: orchestrator, Role.ASSIGNMENT: assignment}
+    for role, agent in agents.items():
+        if not callable(agent) or inspect.isasyncgenfunction(agent):
+            raise invalid(role, "must be an async function that takes a Turn")
+    return agents
+
+
+async def enter_agents(stack: AsyncExitStack, agents: Iterable[Agent]) -> None:
+    """Enter each agent that is an async context manager, once."""
+    for agent in {id(agent): agent for agent in agents}.values():
+        if isinstance(agent, AbstractAsyncContextManager):
+            await stack.enter_async_context(agent)
+
+
 async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
     """Run `agent` to its end, and say how it ended. A cancellation is an outcome here, not an exception."""
     try:
@@ -152,12 +173,14 @@ async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
             cause = cause.exceptions[0]
         code = cause.code if isinstance(cause, Refused) else None
         # These refusals are how a turn is told to give way; they are not the agent's fault.
-        level = logging.INFO if code in ("assignment-capacity", "turn-ended") else logging.ERROR
+        level = logging.INFO if code in ("assignment-capacity", "chain-budget", "turn-ended") else logging.ERROR
         fields = {"bot": turn.bot, "session_id": turn.session_id, "turn_id": turn.id}
         logger.log(level, "A turn of Session %s raised", turn.session_id, exc_info=error, extra=fields)
         return TurnEnded(turn.session_id, turn.id, Outcome.ERROR, f"{type(cause).__name__}: {cause}", code)
     finally:
         turn.ended = True
+    if isinstance(words, TurnEnded):
+        return words
     return TurnEnded(turn.session_id, turn.id, Outcome.COMPLETED, words if isinstance(words, str) else "")
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Self
@@ -11,19 +11,26 @@ from ..assignments.assignment import GRACE_SECONDS
 from ..clock import Clock, SystemClock, wait
 from ..engines.protocol import Engine
 from ..errors import Refused
+from ..inbox.policy import Policy
+from ..items import Actor, ActorKind
 from ..journal import AuditEntry, Fact, Transition
 from ..kernel import Kernel
+from ..memory import Memory
 from ..profile import Reader
 from ..schema import DATABASE
 from ..store.lease import Lease
-from ..text import checked_int
+from ..text import checked_int, checked_name, checked_offset
 from .engine_link import EngineLink
+from .memory_link import MemoryLink
 from .pump import Pump
 
 APPLICATION = "application"
 """The actor of a change when the caller names none."""
-MAX_ID = 2**62
 _WATCH_BATCH = 100
+
+
+def human(field: str, name: str) -> Actor:
+    return Actor(checked_name(field, name), ActorKind.HUMAN)
 
 
 class Core:
@@ -34,24 +41,38 @@ class Core:
         self._kernel = pump.kernel
         self._command = pump.command
         self._query = pump.writer.run
+        self._resources = AsyncExitStack()
+        """What is closed once the Host has halted, and before its store is."""
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, folder: str | os.PathLike[str], *, engine: Engine, clock: Clock | None = None
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        engine: Engine,
+        clock: Clock | None = None,
+        policy: Policy | None = None,
+        prepare_memory: Callable[[Memory], object] | None = None,
     ) -> AsyncIterator[Self]:
         """Take the profile's lease, migrate it, and reconcile what its last Host left unfinished.
 
         Leaving the block gives running turns 5 s, and then cancels them. They are not lost.
+        `prepare_memory` is given each `Memory` before its first use, to add listeners that no call can miss.
         """
         path, clock = Path(folder).absolute(), clock or SystemClock()
         async with AsyncExitStack() as stack:
             stack.callback(Lease(path).close)
             kernel = await asyncio.to_thread(Kernel, path / DATABASE, clock.now)
+            kernel.inbox.policy.rules = policy or Policy()
             pump = Pump(path, kernel, clock)
             stack.push_async_callback(pump.close)
-            link = EngineLink(pump, engine, stack.enter_context(closing(Reader(path))))
+            memories = MemoryLink(pump, prepare_memory)
+            stack.push_async_callback(memories.close)
+            await memories.recover()
+            link = EngineLink(pump, engine, stack.enter_context(closing(Reader(path))), memories)
             host = cls(pump, link)
+            await stack.enter_async_context(host._resources)
             await engine.start(link)
             stack.push_async_callback(engine.close)
             stack.push_async_callback(host._halt)
@@ -72,11 +93,11 @@ class Core:
         if after is None:
             with closing(Reader(self.folder)) as reader, reader.snapshot() as kernel:
                 after = kernel.journal.end()
-        return self._watch(checked_int("after", after, 0, MAX_ID))
+        return self._watch(checked_offset(after, "after"))
 
     async def audit(self, *, after: int = 0, limit: int = 1000) -> list[AuditEntry]:
         """Changes to grants, settings and repairs, and refusals, oldest first."""
-        after, limit = checked_int("after", after, 0, MAX_ID), checked_int("limit", limit, 1, 10_000)
+        after, limit = checked_offset(after, "after"), checked_int("limit", limit, 1, 10_000)
         return await self._query(self._kernel.journal.audit, after, limit)
 
     async def _watch(self, after: int) -> AsyncIterator[Fact | Transition]:
@@ -105,6 +126,7 @@ class Core:
             await self._pump.wait_while(self._kernel.is_running)
 
     async def _halt(self) -> None:
-        self._pump.closing = self._kernel.orchestrators.halted = self._kernel.assignments.halted = True
+        kernel = self._kernel
+        self._pump.closing = kernel.orchestrators.halted = kernel.assignments.halted = kernel.outbox.halted = True
         self._link.disconnect()
         await self._pump.cancel_tasks()

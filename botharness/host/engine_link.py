@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..clock import Clock, wait
-from ..effects import Cancel, Deliver, Errand, ReadFile, ReadLog
+from ..effects import Cancel, Deliver, Errand, ReadFile, ReadLog, UseMemory
 from ..engines.protocol import Delivery, Engine, EngineEvent, Finding, NotAccepted, ToolCall, WorkspaceGrant
 from ..errors import Refused
 from ..items import Ask
 from ..profile import Reader
 from .errands import read_file, read_log
+from .memory_link import MemoryLink
 from .pump import Pump
 
 ENGINE_SECONDS = 60.0
@@ -26,13 +27,15 @@ logger = logging.getLogger("botharness.host")
 class EngineLink:
     """It is the `EngineHost` that the engine is given."""
 
-    def __init__(self, pump: Pump, engine: Engine, reader: Reader) -> None:
+    def __init__(self, pump: Pump, engine: Engine, reader: Reader, memories: MemoryLink) -> None:
+        self.memories = memories
         self.folder: Path = pump.folder
         self.clock: Clock = pump.clock
         self.profile_id: str = pump.kernel.store.setting("profile_id")
         self.errands: dict[type[Errand], Callable[[Any], Awaitable[object]]] = {
-            ReadFile: partial(asyncio.to_thread, read_file, pump.folder),
+            ReadFile: lambda errand: asyncio.to_thread(read_file, pump.folder, errand),
             ReadLog: partial(read_log, engine),
+            UseMemory: memories.use,
         }
         self._pump = pump
         self._kernel = pump.kernel
@@ -103,7 +106,7 @@ class EngineLink:
         session_id, delivery_id = effect.session.session_id, effect.delivery.id
         try:
             async with asyncio.timeout(ENGINE_SECONDS):
-                await self._engine.deliver(effect.session, effect.delivery)
+                await self._engine.deliver(await self.memories.with_persona(effect), effect.delivery)
         except Exception as error:
             fields = {"session_id": session_id, "delivery_id": delivery_id}
             logger.warning("Delivery %s to Session %s failed: %r", delivery_id, session_id, error, extra=fields)

@@ -10,6 +10,7 @@ from attrs import evolve
 from ..effects import ReadFile, ReadLog
 from ..engines.protocol import Engine
 from ..errors import Refused, invalid
+from ..messaging.attachments import ATTACHMENTS
 from ..paths import resolve_inside
 from ..text import PAGE_CHARS, TextPage, clip
 from ..tools.assignments import Inspection
@@ -19,13 +20,14 @@ LOG_ENTRY_CHARS = 500
 
 def read_file(profile: Path, errand: ReadFile) -> TextPage:
     """A page of a UTF-8 file. Offsets count bytes, so a page costs the same anywhere in it."""
-    target, shown = resolve_inside(errand.folder, errand.path, hidden=profile), repr(clip(errand.path, 200))
+    folder, hidden = (errand.folder, profile) if errand.folder else (profile / ATTACHMENTS, None)
+    target, shown = resolve_inside(folder, errand.path, hidden=hidden), repr(clip(errand.path, 200))
     try:
         # O_NONBLOCK keeps a named pipe from hanging the read.
         with open(target, "rb", opener=lambda path, flags: os.open(path, flags | getattr(os, "O_NONBLOCK", 0))) as file:
             opened = os.fstat(file.fileno())
             # The Assignment may still be running, so check that no link was swapped in on the way.
-            again = os.lstat(resolve_inside(errand.folder, errand.path, hidden=profile))
+            again = os.lstat(resolve_inside(folder, errand.path, hidden=hidden))
             if not stat.S_ISREG(opened.st_mode) or not os.path.samestat(opened, again):
                 raise Refused("not-text", f"{shown} is not a regular file.")
             if errand.offset > opened.st_size:
@@ -39,7 +41,7 @@ def read_file(profile: Path, errand: ReadFile) -> TextPage:
     try:
         text = decoder.decode(data, final=end >= opened.st_size)
     except UnicodeDecodeError as error:
-        raise Refused("not-text", f"{shown} is not UTF-8 text. Ask the Assignment to describe it.") from error
+        raise Refused("not-text", f"{shown} is not UTF-8 text. It cannot be read here.") from error
     return TextPage(text, end - len(decoder.getstate()[0]) if end < opened.st_size else None)
 
 

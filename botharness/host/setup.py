@@ -37,7 +37,7 @@ class Setup(Core):
         await self._command(actor, self._kernel.abort_turn, actor, checked_name("bot", bot))
 
     async def renew_orchestrator(self, bot: str, *, actor: str = APPLICATION) -> None:
-        """Give the bot's next turn a new Session, with today's instructions and model, and no history or state."""
+        """Give the bot's next turn a new Session, with today's instructions, model and persona, and no history."""
         actor = checked_name("actor", actor)
         await self._command(actor, self._kernel.renew_orchestrator, actor, checked_name("bot", bot))
 
@@ -48,6 +48,11 @@ class Setup(Core):
             checked_int("assignment_limit", assignment_limit, 1, MAX_ASSIGNMENT_LIMIT),
         )
         await self._command(actor, self._kernel.configure, actor, "assignment_limit", limit)
+
+    async def resume(self, *, actor: str = APPLICATION) -> None:
+        """Let a restored profile run. Until then it takes commands, but starts no turn and sends nothing."""
+        actor = checked_name("actor", actor)
+        await self._command(actor, self._kernel.resume, actor)
 
     async def set_wake(self, bot: str, source: str, wake: str | None, *, actor: str = APPLICATION) -> None:
         """Override how a `Source` of events wakes a bot, with a `Wake`; None restores the default."""

@@ -1,23 +1,81 @@
 """The Host's commands and queries for conversations."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Iterable
 
-from ..items import Message
-from ..text import checked_int, checked_name, checked_text
-from .core import Core
+from ..errors import Refused, invalid
+from ..inbox.policy import ChannelMode
+from ..items import Actor, ActorKind, Attachment, Message, RevisionKind
+from ..messaging.attachments import MAX_ATTACHMENTS, Upload, read_bytes, store_upload
+from ..messaging.posts import Post
+from ..text import checked_int, checked_name, checked_names, checked_text
+from ..tools.assignments import Page
+from ..tools.base import checked_choice
+from .core import APPLICATION, Core, human
 
 MAX_READ = 10_000
 
 
 class Talk(Core):
-    async def send_dm(self, bot: str, text: str, *, sender: str, idempotency_key: str | None = None) -> str:
+    async def send_dm(
+        self,
+        bot: str,
+        text: str,
+        *,
+        sender: str,
+        idempotency_key: str | None = None,
+        attachments: Iterable[Upload] = (),
+    ) -> str:
         """Send a Human's message to a bot, and return its id once it is durable.
 
         A key belongs to its bot and sender. Repeated, it returns the first id; with other text it is refused.
+        An attachment is a path, or a name and bytes.
         """
-        bot, sender, text = checked_name("bot", bot), checked_name("sender", sender), checked_text("text", text)
-        key = None if idempotency_key is None else checked_name("idempotency_key", idempotency_key)
-        return await self._command(sender, self._kernel.send_dm, bot, sender, text, key)
+        bot, post = (
+            checked_name("bot", bot),
+            await self._draft(human("sender", sender), text, idempotency_key, attachments),
+        )
+        return await self._command(post.actor.id, self._kernel.messaging.posts.send_dm, bot, post)
+
+    async def post(
+        self,
+        channel: str,
+        text: str,
+        *,
+        sender: str,
+        mentions: Iterable[str] = (),
+        reply_to: str | None = None,
+        idempotency_key: str | None = None,
+        attachments: Iterable[Upload] = (),
+    ) -> str:
+        """Post a member's message in a Channel. `reply_to` puts it in that message's thread."""
+        channel, parent = checked_name("channel", channel), _optional("reply_to", reply_to)
+        post = await self._draft(human("sender", sender), text, idempotency_key, attachments, mentions)
+        return await self._command(post.actor.id, self._kernel.messaging.posts.post, channel, post, parent)
+
+    async def emit(
+        self,
+        source: str,
+        text: str,
+        *,
+        bots: Iterable[str] | None = None,
+        idempotency_key: str | None = None,
+        attachments: Iterable[Upload] = (),
+    ) -> str:
+        """Tell bots of something that the application saw. With no `bots`, those whose Inbox Triggers ask for it."""
+        names = None if bots is None else checked_names("bots", bots)
+        post = await self._draft(
+            Actor(checked_name("source", source), ActorKind.SYSTEM), text, idempotency_key, attachments
+        )
+        return await self._command(post.actor.id, self._kernel.messaging.posts.emit, post, names)
+
+    async def edit_message(self, id: str, text: str, *, sender: str) -> str:
+        """Give one's own message a new text, and return the revision's id."""
+        return await self._revise(id, sender, RevisionKind.EDIT, checked_text("text", text))
+
+    async def recall_message(self, id: str, *, sender: str) -> str:
+        """Take one's own message back, and return the revision's id."""
+        return await self._revise(id, sender, RevisionKind.RECALL, "")
 
     async def wait_reply(self, id: str) -> Message:
         """The first reply to a message. Raises `Refused` if it is ignored or needs repair, or the Host closes."""
@@ -38,13 +96,97 @@ class Talk(Core):
             checked_name("human", human),
             checked_int("limit", limit, 1, MAX_READ),
         )
-        kernel = self._kernel
-        return await self._query(lambda: kernel.messaging.read_dm(kernel.bots.named(bot).id, human, limit))
+        return await self._query(self._kernel.messaging.channels.read_dm, bot, human, limit)
+
+    async def read_channel(
+        self,
+        channel: str,
+        *,
+        bot: str | None = None,
+        thread_id: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[Message]:
+        """The latest messages of a Channel, oldest first; the cursor leads to older ones.
+
+        With `bot`, it may be any conversation of that bot's: a provider's chat by its name, or any by its id.
+        """
+        channel, bot, thread = (
+            checked_name("channel", channel),
+            _optional("bot", bot),
+            _optional("thread_id", thread_id),
+        )
+        messaging, bots = self._kernel.messaging, self._kernel.bots
+
+        def read() -> Page[Message]:
+            known = messaging.conversations
+            place = known.channel(channel) if bot is None else known.of_bot(bots.named(bot).id, channel)
+            return messaging.channels.read(place.id, thread, limit, cursor)
+
+        return await self._query(read)
+
+    async def read_attachment(self, attachment: Attachment | str) -> bytes:
+        id = attachment.id if isinstance(attachment, Attachment) else checked_name("attachment", attachment)
+        return await asyncio.to_thread(read_bytes, self.folder, id)
+
+    async def add_channel(
+        self,
+        channel: str,
+        *,
+        bots: Iterable[str] = (),
+        humans: Iterable[str] = (),
+        mode: str | None = None,
+        actor: str = APPLICATION,
+    ) -> None:
+        """Make a Channel if there is none of this name, and add members. `mode` is these bots' `ChannelMode`."""
+        actor, members = checked_name("actor", actor), (checked_names("bots", bots), checked_names("humans", humans))
+        add, channel = self._kernel.messaging.channels.add, checked_name("channel", channel)
+        await self._command(actor, add, actor, channel, *members, _mode(mode))
+
+    async def leave_channel(
+        self, channel: str, *, bots: Iterable[str] = (), humans: Iterable[str] = (), actor: str = APPLICATION
+    ) -> None:
+        actor, members = checked_name("actor", actor), (checked_names("bots", bots), checked_names("humans", humans))
+        await self._command(
+            actor, self._kernel.messaging.channels.leave, actor, checked_name("channel", channel), *members
+        )
+
+    async def set_channel_mode(self, bot: str, channel: str, mode: str | None, *, actor: str = APPLICATION) -> None:
+        """Choose what wakes a bot in a Channel or a provider's group; None restores the default, mentions."""
+        actor, bot, channel = checked_name("actor", actor), checked_name("bot", bot), checked_text("channel", channel)
+        await self._command(actor, self._kernel.messaging.channels.set_mode, actor, bot, channel, _mode(mode))
+
+    async def _draft(
+        self, actor: Actor, text: str, key: str | None, uploads: Iterable[Upload], mentions: Iterable[str] = ()
+    ) -> Post:
+        text, key, named = (
+            checked_text("text", text),
+            _optional("idempotency_key", key),
+            checked_names("mentions", mentions),
+        )
+        if isinstance(uploads, str | bytes) or not isinstance(uploads, Iterable):
+            raise invalid("attachments", "must be a list")
+        if len(uploads := list(uploads)) > MAX_ATTACHMENTS:
+            raise Refused("too-large", f"A message may have {MAX_ATTACHMENTS} attachments. Send them in several.")
+        stored = [await asyncio.to_thread(store_upload, self.folder, upload) for upload in uploads]
+        return Post(actor, text, tuple(stored), named, key)
+
+    async def _revise(self, id: str, sender: str, kind: RevisionKind, text: str) -> str:
+        actor, revise = human("sender", sender), self._kernel.messaging.revisions.revise_own
+        return await self._command(actor.id, revise, actor, checked_name("id", id), kind, text)
 
     async def _next_replies(self, id: str, after: str | None, limit: int) -> list[Message]:
         while True:
             with self._pump.listening(id) as next_reply:
-                if replies := await self._query(self._kernel.messaging.replies, id, after, limit):
+                if replies := await self._query(self._kernel.messaging.channels.replies, id, after, limit):
                     return replies
                 if reply := await next_reply:
                     return [reply]
+
+
+def _optional(field: str, name: str | None) -> str | None:
+    return None if name is None else checked_name(field, name)
+
+
+def _mode(mode: str | None) -> ChannelMode | None:
+    return None if mode is None else checked_choice("mode", mode, ChannelMode)

@@ -3,13 +3,13 @@
 from typing import Any
 
 from .. import ids
-from ..items import Actor, ActorKind, Ask
+from ..items import Ask
 from ..registry.usage import Tokens
 from ..repairs import Repair
 from ..text import checked_name, checked_text
 from ..tools import ListAssignments, parse_tool
 from ..tools.assignments import AssignmentInfo, Page
-from .core import APPLICATION, Core
+from .core import APPLICATION, Core, human
 
 
 class Work(Core):
@@ -43,8 +43,8 @@ class Work(Core):
 
     async def answer(self, ask_id: str, text: str, *, sender: str) -> str:
         """Answer an ask as a Human, and return the request's id. The ask is settled when the engine accepts it."""
-        ask_id, text, human = checked_name("ask_id", ask_id), checked_text("text", text), _human("sender", sender)
-        return await self._command(human.id, self._kernel.answer, human, ask_id, text)
+        ask_id, text, who = checked_name("ask_id", ask_id), checked_text("text", text), human("sender", sender)
+        return await self._command(who.id, self._kernel.answer, who, ask_id, text)
 
     async def repairs(self) -> list[Repair]:
         """All that waits for a Human's decision, oldest first."""
@@ -52,22 +52,16 @@ class Work(Core):
 
     async def retry_repair(self, repair_id: str, *, actor: str = APPLICATION) -> None:
         """Try again, once. A failed answer is sent with the latest Human response to its ask, if there is one."""
-        human = _human("actor", actor)
-        await self._command(human.id, self._kernel.repairs.decide, human, checked_name("repair_id", repair_id), "retry")
+        who = human("actor", actor)
+        await self._command(who.id, self._kernel.repairs.decide, who, checked_name("repair_id", repair_id), "retry")
 
     async def dismiss_repair(self, repair_id: str, *, actor: str = APPLICATION) -> None:
         """Give up on it. An ask stays open."""
-        human = _human("actor", actor)
-        await self._command(
-            human.id, self._kernel.repairs.decide, human, checked_name("repair_id", repair_id), "dismiss"
-        )
+        who = human("actor", actor)
+        await self._command(who.id, self._kernel.repairs.decide, who, checked_name("repair_id", repair_id), "dismiss")
 
     async def tokens(self, id: str) -> Tokens:
         """The tokens used by a Session, or for all the work that a root message began."""
         if session := ids.number(ids.SESSION, id):
             return await self._query(self._kernel.usage.of_session, session)
         return await self._query(self._kernel.usage.of_root, ids.number(ids.EVENT, id) or -1)
-
-
-def _human(field: str, name: str) -> Actor:
-    return Actor(checked_name(field, name), ActorKind.HUMAN)

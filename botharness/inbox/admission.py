@@ -8,10 +8,13 @@ from attrs import define, frozen
 from .. import ids
 from ..effects import Alarm, Unanswered
 from ..errors import Refused
+from ..events import SourceEvent
+from ..items import RevisionKind
 from ..machines.admission import (
     ADMISSION,
     DEFERRED,
     DELIVERING,
+    HALTED,
     IGNORED,
     NEEDS_REPAIR,
     OBSERVED,
@@ -20,6 +23,7 @@ from ..machines.admission import (
     AdmissionModel,
 )
 from ..store.rows import Row
+from .policy import Source
 
 if TYPE_CHECKING:
     from .inbox import Inbox
@@ -34,7 +38,8 @@ NOW = 0.0
 SCHEMA = """
 CREATE TABLE admissions (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
-    event INTEGER NOT NULL, session INTEGER, policy_revision INTEGER NOT NULL, repeats INTEGER NOT NULL,
+    event INTEGER NOT NULL, session INTEGER, source TEXT NOT NULL, policy_revision TEXT NOT NULL,
+    revision INTEGER, repeats INTEGER NOT NULL,
     due_at REAL, held INTEGER NOT NULL, steers INTEGER NOT NULL, foldable INTEGER NOT NULL, fresh INTEGER NOT NULL,
     attempts INTEGER NOT NULL, crashes INTEGER NOT NULL, passes INTEGER NOT NULL, until_capacity INTEGER NOT NULL,
     recalled INTEGER NOT NULL, has_calls INTEGER NOT NULL, reason TEXT,
@@ -45,7 +50,7 @@ CREATE INDEX admissions_by_lane ON admissions (bot, lane) WHERE lane IS NOT NULL
 CREATE INDEX admissions_by_alarm ON admissions (alarm) WHERE alarm IS NOT NULL;
 CREATE INDEX admissions_by_unit ON admissions (unit) WHERE unit IS NOT NULL;
 CREATE INDEX admissions_promised ON admissions (promised) WHERE promised;
-CREATE INDEX admissions_stuck ON admissions (lane) WHERE lane = 'capacity' OR lane = 'repair';
+CREATE INDEX admissions_stuck ON admissions (lane) WHERE lane = 'capacity' OR lane = 'repair' OR lane = 'halted';
 """
 
 
@@ -63,6 +68,7 @@ class Lane(StrEnum):
     CAPACITY = "capacity"
     IN_TURN = "in-turn"
     REPAIR = "repair"
+    HALTED = "halted"
 
 
 @frozen
@@ -71,6 +77,14 @@ class Newer:
 
     admission: "Admission"
     closes: int | None
+
+
+@frozen
+class Revised:
+    """The cue of `revise`: the revision, and the source that the message now counts as."""
+
+    revision: SourceEvent
+    source: str
 
 
 @frozen
@@ -84,6 +98,7 @@ class Admission(Row, AdmissionModel):
     """`due_at` is when it wakes its bot, or None for never. `held` waits for its Assignment's run to end.
 
     `fresh` is true until it first enters a turn or is deferred. `has_calls` says that the ledger keeps some for it.
+    `revision` is the edit that came before it was observed, whose text it shows.
     """
 
     lifecycle = ADMISSION
@@ -91,7 +106,9 @@ class Admission(Row, AdmissionModel):
 
     event: int
     session: int | None
-    policy_revision: int
+    source: str
+    policy_revision: str
+    revision: int | None = None
     repeats: int = 1
     due_at: float | None
     held: bool = False
@@ -149,16 +166,16 @@ class Admission(Row, AdmissionModel):
 
     def refusal(self, code: str, cue: Any) -> Refused:
         if code == "needs-repair":
-            return Refused(code, f"{ids.EVENT}{self.event} failed in every attempt, and waits for a Human. Leave it.")
+            return Refused(code, f"{ids.EVENT}{self.event} waits for a Human's decision. Leave it.")
         return Row.refusal(self, code, cue)
 
     def unanswered(self) -> Refused | None:
         """Why no reply is coming, if none is."""
         if self.state == IGNORED:
             return Refused("ignored", f"{ids.EVENT}{self.event} was ignored, so no reply is coming.")
-        if self.state == NEEDS_REPAIR:
-            message = f"{ids.EVENT}{self.event} failed in every attempt ({self.reason}). Retry it from host.repairs()."
-            return Refused("needs-repair", message, details={"repair_id": f"{ids.ADMISSION}{self.id}"})
+        if self.state in (NEEDS_REPAIR, HALTED):
+            message = f"{ids.EVENT}{self.event} waits for a Human ({self.reason}). Retry it from host.repairs()."
+            return Refused("needs-repair", message)
         return None
 
     def wake_at(self, due_at: float) -> None:
@@ -175,7 +192,16 @@ class Admission(Row, AdmissionModel):
         return self.fresh and (self.foldable or self.event == cue.closes)
 
     def lacks_slot(self, cue: object) -> bool:
-        return self.inbox.ledger.lacks_slot(self.id)
+        return self.inbox.ledger.was_refused(self.id, "assignment-capacity")
+
+    def is_over_budget(self, cue: object) -> bool:
+        return self.inbox.ledger.was_refused(self.id, "chain-budget")
+
+    def is_fresh(self, cue: object) -> bool:
+        return self.fresh
+
+    def is_recall(self, cue: Revised) -> bool:
+        return cue.revision.label == RevisionKind.RECALL
 
     def has_attempts_left(self, cue: object) -> bool:
         return self.attempts < len(BACKOFF_SECONDS)
@@ -196,6 +222,15 @@ class Admission(Row, AdmissionModel):
         newer.repeats += self.repeats
         if self.due_at is not None and not newer.held:
             newer.due_at = self.due_at if newer.due_at is None else min(self.due_at, newer.due_at)
+
+    def show_revision(self, cue: Revised) -> None:
+        self.revision = cue.revision.id
+        if cue.source != self.source:
+            self.source = cue.source
+            self.inbox.reconsider(self)
+
+    def admit_revision(self, cue: Revised) -> None:
+        self.inbox.announce(cue.revision, {self.bot: Source(cue.source)})
 
     def make_due(self, cue: object) -> None:
         self.wake_at(NOW)
@@ -223,10 +258,24 @@ class Admission(Row, AdmissionModel):
     def forgive(self, cue: object) -> None:
         self.attempts = self.crashes = 0
 
-    def tell_sender(self, reason: str | None) -> None:
-        self.reason = reason
+    def renew_chain(self, cue: object) -> None:
+        self.inbox.chains.renew(self.inbox.events[self.event])
+
+    def tell_sender(self, reason: object) -> None:
+        self.reason = (
+            reason
+            if isinstance(reason, str)
+            else "its chain's budget of creates and requests"
+            if self.state == HALTED
+            else None
+        )
         if refusal := self.unanswered():
             self.store.effects.append(Unanswered(f"{ids.EVENT}{self.event}", refusal))
 
 
-_OTHER_LANES: dict[str, str] = {DELIVERING: Lane.IN_TURN, OBSERVED: Lane.IN_TURN, NEEDS_REPAIR: Lane.REPAIR}
+_OTHER_LANES: dict[str, str] = {
+    DELIVERING: Lane.IN_TURN,
+    OBSERVED: Lane.IN_TURN,
+    NEEDS_REPAIR: Lane.REPAIR,
+    HALTED: Lane.HALTED,
+}

@@ -1,6 +1,6 @@
 """The Bot Inbox: admits events, keeps their deadlines, and says what a turn should be given."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from attrs import evolve
@@ -9,7 +9,7 @@ from .. import ids
 from ..cursors import page_size, paged, position
 from ..effects import Alarm
 from ..errors import Refused
-from ..events import Events, SourceEvent, as_item
+from ..events import Events, Kind, SourceEvent, as_item, as_message
 from ..items import ActorKind, Item, Message
 from ..machines.admission import Attention
 from ..registry.bots import Bots
@@ -18,13 +18,15 @@ from ..store.store import Store
 from ..text import clip
 from ..tools.assignments import Page
 from ..tools.inbox import InboxEntry
-from .admission import NOW, Admission, Lane, Newer
+from .admission import NOW, Admission, Lane, Newer, Revised
+from .chains import Chains
 from .ledger import Ledger
-from .policy import DIGEST_EVENTS, DIGEST_SECONDS, Source, Wake, WakePolicy
+from .policy import DEFAULTS, DIGEST_EVENTS, DIGEST_SECONDS, Arrival, PolicyInForce, Source, Wake
 
 MAX_TURN_ITEMS = 20
 MAX_TURN_CHARS = 64_000
 HOLD_SECONDS = 1.0
+_DUE = (Lane.RECOVERY, Lane.TURN, Lane.STEP)
 
 Input = list[tuple[Admission, Item]]
 
@@ -33,54 +35,67 @@ class Inbox:
     def __init__(self, store: Store, events: Events, bots: Bots) -> None:
         self.admissions = Table(store, "admissions", Admission, self)
         self.ledger = Ledger(store)
-        self.policy = WakePolicy(store)
+        self.policy = PolicyInForce(store)
+        self.chains = Chains(store)
         self.stirred: dict[int, None] = {}
         """The bots that may have come due since the last commit."""
         self._store = store
-        self._events = events
+        self.events = events
         self._bots = bots
 
-    def admit(
+    def report(
         self,
-        bot: int,
         event: SourceEvent,
         source: Source,
         *,
-        wake: str | None = None,
         hold: bool = False,
         foldable: bool = False,
         closes: int | None = None,
     ) -> None:
-        """Give `event` a claim on `bot`'s attention, in one Attention Unit with its Assignment's unobserved events.
+        """Admit an Assignment's event, in one Attention Unit with those of its events that are still unobserved.
 
         With `hold`, it waits for that Assignment's run to end. `closes` is an ask that it puts an end to.
         """
-        if self._bots[bot].removed:
-            return
-        wake, now = wake or self.policy.wake(bot, source, event.conversation), self._store.now()
-        held = hold and wake == Wake.IMMEDIATE
-        due_at = None if wake == Wake.NONE else now + DIGEST_SECONDS if wake == Wake.DIGEST else NOW
-        admission = self.admissions.new(
-            self._store.next_id(),
-            bot=bot,
-            root=event.root if event.session else event.id,
-            event=event.id,
-            session=event.session,
-            policy_revision=self._store.setting("policy_revision"),
-            due_at=now + HOLD_SECONDS if held else due_at,
-            held=held,
-            steers=source in (Source.DM, Source.MENTION) and event.actor_kind == ActorKind.HUMAN,
-            foldable=foldable,
-        )
-        if event.session:
-            for older in self._unit(event.session) + (self._of_event(closes, bot) if closes else []):
+        bot = event.bot or 0
+        if admission := self._admission(bot, event, source, invited=True):
+            admission.foldable = foldable
+            if hold and admission.due_at == NOW:
+                admission.held, admission.due_at = True, self._store.now() + HOLD_SECONDS
+            for older in self._unit(event.session or 0) + (self._of_event(closes, bot) if closes else []):
                 older.fire("coalesce", Newer(admission, closes))
                 if older.held and admission.due_at == NOW:
                     older.wake_at(NOW)  # So that it is not seen after what followed it.
-        admission.save()
-        if admission.due_at is not None:
-            full = admission.lane == Lane.DIGEST and self._digest_size(bot) >= DIGEST_EVENTS
-            admission.wake_at(NOW if full else admission.due_at)
+            self._schedule(admission)
+
+    def announce(
+        self, event: SourceEvent, audience: Mapping[int, Source], *, channel: int | None = None, invited: bool = True
+    ) -> None:
+        """Admit a message, or news of one, to each of its bots. If not `invited`, only where a Trigger asks for it.
+
+        What would wake a bot with no Human or outside source just behind it counts against the loop limits.
+        """
+        admissions = [
+            a for bot, source in audience.items() if (a := self._admission(bot, event, source, invited=invited))
+        ]
+        waking = [admission for admission in admissions if admission.due_at is not None]
+        counts = waking and event.chain != event.id and event.actor_kind != ActorKind.HUMAN
+        broken = self.chains.charge_message(event, channel) if counts else None
+        for admission in admissions:
+            if broken and admission.due_at is not None:
+                admission.fire("halt", broken)
+            else:
+                self._schedule(admission)
+
+    def revise(self, message: SourceEvent, revision: SourceEvent, *, mentioned: bool) -> None:
+        for admission in self.admissions.find("SELECT id FROM admissions WHERE event = ?", (message.id,)):
+            source = Source.MENTION if mentioned and admission.source == Source.CHANNEL else admission.source
+            admission.fire("revise", Revised(revision, source))
+
+    def reconsider(self, admission: Admission) -> None:
+        """An edit made a mention of it, so ask the Wake Policy again."""
+        wake = self._wake(admission.bot, self.events[admission.event], Source(admission.source), invited=True)
+        if wake == Wake.IMMEDIATE:
+            admission.wake_at(NOW)
 
     def release(self, session: int) -> None:
         """The Assignment's run has ended, so what was held for that is due."""
@@ -100,8 +115,8 @@ class Inbox:
             self._store.effects.append(Alarm(at))
 
     def stir_all(self) -> None:
-        waiting = self._store.all("SELECT DISTINCT bot FROM admissions WHERE lane IS NOT NULL")
-        self.stirred.update(dict.fromkeys(bot for (bot,) in waiting))
+        due = " OR ".join(f"EXISTS (SELECT 1 FROM admissions WHERE bot = bots.id AND lane = '{lane}')" for lane in _DUE)
+        self.stirred.update(dict.fromkeys(bot for (bot,) in self._store.all(f"SELECT id FROM bots WHERE {due}")))
 
     def awaits_capacity(self) -> bool:
         return bool(self._store.all("SELECT 1 FROM admissions WHERE lane = 'capacity' LIMIT 1"))
@@ -114,7 +129,7 @@ class Inbox:
             admission.fire("recall")
 
     def is_due(self, bot: int) -> bool:
-        return bool(self._store.all(_oldest(Lane.RECOVERY, Lane.TURN, Lane.STEP), (bot, 0, 1)))
+        return bool(self._store.all(_oldest(*_DUE), (bot, 0, 1)))
 
     def recovery_input(self, bot: int) -> Input:
         """What is coming back from a failed turn: one item if it must go alone, else all that need not."""
@@ -124,9 +139,9 @@ class Inbox:
         return self._fitting([admission for admission in due if not admission.goes_alone])
 
     def turn_input(self, bot: int) -> Input:
-        """What is due, and in the room left, what rides along with any wake. In order of arrival."""
+        """What is due, and in the room left, what rides along with any wake."""
         candidates = self._lanes(bot, Lane.TURN, Lane.STEP) + self._lanes(bot, Lane.DIGEST, Lane.DEFERRED)
-        return sorted(self._fitting(candidates), key=lambda pair: pair[0].id)
+        return self._fitting(candidates)
 
     def step_input(self, bot: int, items: int, chars: int) -> Input:
         """The Humans' messages that fit a turn which already holds this many items and characters."""
@@ -151,6 +166,17 @@ class Inbox:
     def needing_repair(self) -> list[Admission]:
         return self.admissions.find("SELECT id FROM admissions WHERE lane = 'repair' ORDER BY id")
 
+    def halted(self) -> dict[int, list[Admission]]:
+        """What the loop limits have stopped, by chain."""
+        chains: dict[int, list[Admission]] = {}
+        for admission in self.admissions.find("SELECT id FROM admissions WHERE lane = 'halted' ORDER BY id"):
+            chains.setdefault(self.events[admission.event].chain, []).append(admission)
+        return chains
+
+    def waking(self, bot: int, event: int) -> list[Admission]:
+        """The event's admission, if it is yet to be seen and will cause a turn."""
+        return [row for row in self._of_event(event, bot) if row.lane in (Lane.TURN, Lane.STEP, Lane.DIGEST)]
+
     def unanswered(self, event: int) -> Refused | None:
         """Why no reply to `event` is coming, if every bot that it reached has given up on it."""
         reasons = [
@@ -161,6 +187,54 @@ class Inbox:
     def has_timed_work(self) -> bool:
         """Whether a retry or a held report is coming due. Digests do not count."""
         return bool(self._store.all("SELECT 1 FROM admissions WHERE alarm IS NOT NULL AND lane <> 'digest' LIMIT 1"))
+
+    def _wake(self, bot: int, event: SourceEvent, source: Source, *, invited: bool) -> str | None:
+        """A Human's override, else a Trigger's choice, else the default. None leaves the event out of the Inbox."""
+        policy = self.policy
+        verdict = (
+            policy.triggered(Arrival(self._bots[bot].name, source, as_item(event))) if policy.rules.triggers else None
+        )
+        if verdict is False or not (verdict or invited) or self._bots[bot].removed:
+            return None
+        return policy.overridden(bot, source, event.conversation) or verdict or DEFAULTS[source]
+
+    def _admission(self, bot: int, event: SourceEvent, source: Source, *, invited: bool) -> Admission | None:
+        wake = self._wake(bot, event, source, invited=invited)
+        if wake is None:
+            return None
+        return self.admissions.new(
+            self._store.next_id(),
+            bot=bot,
+            # Another bot's message is the fruit of its work, and the root of this bot's.
+            root=event.id if event.kind == Kind.MESSAGE else event.root,
+            event=event.id,
+            session=event.session,
+            source=source,
+            policy_revision=self.policy.revision,
+            due_at=NOW
+            if wake == Wake.IMMEDIATE
+            else self._store.now() + DIGEST_SECONDS
+            if wake == Wake.DIGEST
+            else None,
+            steers=source in (Source.DM, Source.MENTION) and event.actor_kind == ActorKind.HUMAN,
+        )
+
+    def _schedule(self, admission: Admission) -> None:
+        admission.save()
+        if admission.due_at is not None:
+            full = admission.lane == Lane.DIGEST and self._digest_size(admission.bot) >= DIGEST_EVENTS
+            admission.wake_at(NOW if full else admission.due_at)
+
+    def _in_order(self, input: Input) -> Input:
+        """In order of arrival, except that a provider's messages take its own order among themselves."""
+        input.sort(key=lambda pair: pair[0].id)
+        placed = {
+            n: self.events[admission.event] for n, (admission, item) in enumerate(input) if isinstance(item, Message)
+        }
+        slots = [n for n, event in placed.items() if event.placed]
+        for slot, pair in zip(slots, [input[n] for n in sorted(slots, key=lambda n: placed[n].placed)], strict=True):
+            input[slot] = pair
+        return input
 
     def _lanes(self, bot: int, *lanes: Lane) -> list[Admission]:
         return self.admissions.find(_oldest(*lanes), (bot, 0, MAX_TURN_ITEMS))
@@ -180,18 +254,22 @@ class Inbox:
         for admission in candidates:
             if items + len(fitting) >= MAX_TURN_ITEMS:
                 break
-            item = as_item(self._events[admission.event], admission.repeats)
+            event = self.events[admission.event]
+            item = (
+                as_message(event, self.events[admission.revision])
+                if admission.revision
+                else as_item(event, admission.repeats)
+            )
             chars += len(item.preview)
             if chars > MAX_TURN_CHARS:
                 break
-            if isinstance(item, Message) and item.root_id != item.id:
-                # Another bot's message is the fruit of its work, and the root of this bot's.
-                item = evolve(item, root_id=item.id)
+            if admission.root != event.root:
+                item = evolve(item, root_id=f"{ids.EVENT}{admission.root}")
             fitting.append((admission, item))
-        return fitting
+        return self._in_order(fitting) if len(fitting) > 1 else fitting
 
     def _entry(self, admission: Admission) -> InboxEntry:
-        event = self._events[admission.event]
+        event = self.events[admission.event]
         return InboxEntry(
             id=f"{ids.EVENT}{event.id}",
             kind=event.kind,

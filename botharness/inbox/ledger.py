@@ -18,11 +18,13 @@ from ..text import clip
 from ..tools.base import Tool
 from ..wire import dumps
 
+POSTPONING = ("assignment-capacity", "chain-budget")
+"""The refusals whose work is not dropped with the turn."""
 MAX_SHOWN_CALLS = 200
 _SHOWN_CHARS = 400
 
 # `owner` is a turn, or an admission if `kept`.
-# `capacity_refusals` is the part of the audit trail that a turn's end reads.
+# `refused_work` is the part of the audit trail that a turn's end reads.
 SCHEMA = """
 CREATE TABLE calls (
     owner INTEGER NOT NULL, kept INTEGER NOT NULL, id INTEGER NOT NULL, digest BLOB NOT NULL, root INTEGER,
@@ -30,8 +32,9 @@ CREATE TABLE calls (
     PRIMARY KEY (owner, digest, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX calls_kept ON calls (id) WHERE kept;
-CREATE TABLE capacity_refusals (
-    admission INTEGER NOT NULL, tool TEXT NOT NULL, aim BLOB NOT NULL, PRIMARY KEY (admission, tool, aim)
+CREATE TABLE refused_work (
+    admission INTEGER NOT NULL, code TEXT NOT NULL, tool TEXT NOT NULL, aim BLOB NOT NULL,
+    PRIMARY KEY (admission, code, tool, aim)
 ) STRICT, WITHOUT ROWID;
 """
 
@@ -91,16 +94,17 @@ class Ledger:
         rows = sorted({row for owner in admissions for row in self._store.all(sql, (owner,))})[-MAX_SHOWN_CALLS:]
         return tuple(CommittedCall(tool, json.loads(args), json.loads(result)) for _, tool, args, result in rows)
 
-    def note_refusal(self, admission: int, tool: str, aim: bytes) -> None:
-        self._store.all("INSERT OR IGNORE INTO capacity_refusals VALUES (?,?,?)", (admission, tool, aim))
+    def note_refusal(self, admission: int, code: str, tool: str, aim: bytes) -> None:
+        self._store.all("INSERT OR IGNORE INTO refused_work VALUES (?,?,?,?)", (admission, code, tool, aim))
 
     def note_served(self, admission: int, tool: str, aim: bytes) -> None:
         """Another kind of call serves the item, as does the refused one. A create for something else does not."""
-        sql = "DELETE FROM capacity_refusals WHERE admission = ? AND (tool <> ? OR aim = ?)"
+        sql = "DELETE FROM refused_work WHERE admission = ? AND code = 'assignment-capacity' AND (tool <> ? OR aim = ?)"
         self._store.all(sql, (admission, tool, aim))
 
-    def lacks_slot(self, admission: int) -> bool:
-        return bool(self._store.all("SELECT 1 FROM capacity_refusals WHERE admission = ? LIMIT 1", (admission,)))
+    def was_refused(self, admission: int, code: str | None) -> bool:
+        sql = "SELECT 1 FROM refused_work WHERE admission = ? AND code = ? LIMIT 1"
+        return bool(self._store.all(sql, (admission, code)))
 
     def forget_refusals(self, admission: int) -> None:
-        self._store.all("DELETE FROM capacity_refusals WHERE admission = ?", (admission,))
+        self._store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))

@@ -1,8 +1,16 @@
-"""Wake Policy: whether an event wakes its Orchestrator now, in a digest, or not at all. No model has a say."""
+"""Policy: which events get a bot's attention and when, and what bots may send. No model has a say in it."""
 
+import logging
+from collections.abc import Callable, Sequence
 from enum import StrEnum
+from typing import Literal
 
+from attrs import frozen
+
+from ..errors import Refused
+from ..items import Item
 from ..store.store import Store
+from ..text import clip, well_formed
 
 DIGEST_EVENTS = 5
 DIGEST_SECONDS = 30.0
@@ -14,6 +22,8 @@ CREATE TABLE wake_overrides (
     PRIMARY KEY (bot, source, conversation)
 ) STRICT, WITHOUT ROWID;
 """
+
+logger = logging.getLogger("botharness.policy")
 
 
 class Wake(StrEnum):
@@ -35,25 +45,111 @@ class Source(StrEnum):
     NOTICE = "notice"
 
 
+class ChannelMode(StrEnum):
+    """What wakes one bot in one Channel. In `digest`, a mention still wakes it at once."""
+
+    ALL = "all"
+    DIGEST = "digest"
+    MENTIONS = "mentions"
+    SILENT = "silent"
+
+
 DEFAULTS = dict.fromkeys(Source, Wake.IMMEDIATE) | {Source.PROGRESS: Wake.DIGEST, Source.CHANNEL: Wake.NONE}
+MESSAGES = (Source.DM, Source.MENTION, Source.CHANNEL, Source.SYSTEM)
+_MODES = {
+    ChannelMode.ALL: (Wake.IMMEDIATE, Wake.IMMEDIATE),
+    ChannelMode.DIGEST: (Wake.DIGEST, Wake.IMMEDIATE),
+    ChannelMode.MENTIONS: (Wake.NONE, Wake.IMMEDIATE),
+    ChannelMode.SILENT: (Wake.NONE, Wake.NONE),
+}
 
 
-class WakePolicy:
+@frozen
+class Arrival:
+    """An event that could be admitted to a bot's Inbox, as an Inbox Trigger sees it."""
+
+    bot: str
+    source: Source
+    item: Item
+
+
+@frozen
+class Draft:
+    """A message that a bot wants to send, as a Messaging Policy sees it. `to` is a Channel, a Human or a bot."""
+
+    bot: str
+    to: str
+    text: str
+    is_reply: bool
+
+
+Trigger = Callable[[Arrival], Wake | Literal[False] | None]
+
+
+@frozen(kw_only=True)
+class Policy:
+    """The application's own rules. They run inside the transaction, so they must be quick and must not block.
+
+    The first of `triggers` that does not return None decides: a `Wake`, or False to leave a message
+    out of the Inbox. `forbid` returns why a draft may not be sent, or None. Change `revision` with
+    the rules; it is stored beside each decision.
+    """
+
+    revision: str = "default"
+    triggers: Sequence[Trigger] = ()
+    forbid: Callable[[Draft], str | None] | None = None
+
+
+class PolicyInForce:
+    """The application's `Policy`, under the Humans' stored overrides."""
+
     def __init__(self, store: Store) -> None:
+        self.rules = Policy()
         self._store = store
 
-    def wake(self, bot: int, source: Source, conversation: int | None) -> str:
-        """A Human's override for this conversation, else for this source, else the default."""
-        override: str | None = self._store.value(
-            "SELECT coalesce((SELECT wake FROM wake_overrides WHERE bot = ?1 AND source = ?2 AND conversation = ?3),"
-            " (SELECT wake FROM wake_overrides WHERE bot = ?1 AND source = ?2 AND conversation = 0))",
-            (bot, source, conversation),
-        )
-        return override or DEFAULTS[source]
+    @property
+    def revision(self) -> str:
+        return f"{self.rules.revision}/{self._store.setting('policy_revision')}"
+
+    def triggered(self, arrival: Arrival) -> Wake | Literal[False] | None:
+        for trigger in self.rules.triggers:
+            try:
+                verdict = trigger(arrival)
+                # What an Assignment says is always admitted, or its work could end in silence.
+                if verdict is False and arrival.source in MESSAGES:
+                    return False
+                if verdict:
+                    return Wake(verdict)
+            except Exception:
+                logger.exception("An Inbox Trigger failed, and was passed over", extra={"bot": arrival.bot})
+        return None
+
+    def overridden(self, bot: int, source: Source, conversation: int | None) -> str | None:
+        """A Human's choice for this conversation, else for this source."""
+        overrides: dict[tuple[str, int], str] | None = self._store.remembered.get(("wake_overrides", bot))
+        if overrides is None:
+            rows = self._store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
+            overrides = self._store.remembered["wake_overrides", bot] = {row[:2]: row[2] for row in rows}
+        return overrides.get((source, conversation or 0)) or overrides.get((source, 0))
 
     def override(self, bot: int, source: Source, conversation: int, wake: Wake | None) -> None:
         key = (bot, source, conversation)
         self._store.all("DELETE FROM wake_overrides WHERE (bot, source, conversation) = (?,?,?)", key)
         if wake:
             self._store.all("INSERT INTO wake_overrides VALUES (?,?,?,?)", (*key, wake))
+        self._store.remembered.pop(("wake_overrides", bot), None)
         self._store.set_setting("policy_revision", self._store.setting("policy_revision") + 1)
+
+    def set_mode(self, bot: int, channel: int, mode: ChannelMode | None) -> None:
+        for source, wake in zip((Source.CHANNEL, Source.MENTION), _MODES[mode] if mode else (None, None), strict=True):
+            self.override(bot, source, channel, wake)
+
+    def permit(self, draft: Draft) -> None:
+        try:
+            reason = self.rules.forbid and self.rules.forbid(draft)
+        except Exception:
+            logger.exception("The Messaging Policy failed, so the message was refused", extra={"bot": draft.bot})
+            reason = "the policy could not be checked"
+        if reason:
+            message = f"Messaging Policy {self.revision} forbids this message: {well_formed(clip(str(reason), 500))}"
+            raise Refused("policy-denied", message, details={"policy_revision": self.revision})

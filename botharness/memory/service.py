@@ -150,6 +150,10 @@ class Memory:
                 raise
             return None
 
+    async def recover(self) -> None:
+        """Finish or forget a write that a crash cut off. Any call does that too; this one tells no listener."""
+        await self._off_loop(self._provider.query, MemoryList(limit=1))
+
     async def reindex(self) -> None:
         """Build the derived index again from Git."""
         self._require_open()

@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, get_args
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from .. import ids
-from ..assignments.runtime import Assignments, out_of_scope
-from ..engines.protocol import ToolCall
+from ..assignments.runtime import Assignments
+from ..effects import UseMemory
+from ..engines.protocol import Role, ToolCall
 from ..errors import Refused
 from ..events import Events, Provenance
 from ..inbox.admission import Admission
@@ -16,7 +17,9 @@ from ..inbox.inbox import Inbox
 from ..inbox.ledger import Call, fingerprint
 from ..items import Actor, ActorKind
 from ..machines.delivery import REFUSED, UNCERTAIN
+from ..registry.sessions import Session
 from ..tools import CreateAssignment, Reply, SendAssignmentRequest, StopAssignment, Tool
+from ..tools.memory import Mutation
 from ..wire import converter, dumps, to_json
 from .orchestrator import Moment, Orchestrator
 
@@ -42,7 +45,7 @@ class Caller:
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.orchestrator.runtime.bots[self.bot].name, ActorKind.BOT)
+        return Actor(self.orchestrator.runtime.registry.bots[self.bot].name, ActorKind.BOT)
 
     def given(self, item_id: str) -> Admission:
         number = ids.number(ids.EVENT, item_id)
@@ -71,23 +74,28 @@ Handler = Callable[[Caller, Any], object]
 class Calls:
     """Runs calls through `handlers`. One that returns a `Change` is recorded, so that it is never made twice."""
 
-    def __init__(self, inbox: Inbox, events: Events, assignments: Assignments) -> None:
-        self.handlers: dict[type[Tool[Any]], Handler] = {}
+    def __init__(
+        self, inbox: Inbox, events: Events, assignments: Assignments, handlers: dict[type[Tool[Any]], Handler]
+    ) -> None:
+        self._handlers = handlers
+        self._snapshots = assignments.registry.snapshots
+        self._snapshots.role_tools[Role.ORCHESTRATOR] = tuple(tool.tool_name for tool in handlers)
         self._inbox = inbox
         self._ledger = inbox.ledger
         self._events = events
         self._assignments = assignments
 
-    def call(self, orchestrator: Orchestrator, call: ToolCall, tool: Tool[Any]) -> object:
+    def call(self, orchestrator: Orchestrator, session: Session, call: ToolCall, tool: Tool[Any]) -> object:
         orchestrator.fire("call", Moment(call.turn_id))
-        if call.subagent_id is not None or type(tool) not in self.handlers:
-            raise out_of_scope(tool, () if call.subagent_id is not None else [t.tool_name for t in self.handlers])
+        self._snapshots.check_scope(session, call.subagent_id, tool)
         caller = Caller(orchestrator, self._inbox, self._events)
+        if type(tool) not in self._handlers:
+            return self._use_memory(caller, session, tool)
         digest, arguments = fingerprint(tool)
-        if record := self._earlier([item.id for item in caller.seen if item.has_calls], digest):
+        if record := self._earlier(caller, digest):
             result = converter.structure(json.loads(record.result), _result_type(type(tool)))
         else:
-            change = self.handlers[type(tool)](caller, tool)
+            change = self._handlers[type(tool)](caller, tool)
             if not isinstance(change, Change):
                 return change
             result, id = change.result, orchestrator.store.next_id()
@@ -97,7 +105,7 @@ class Calls:
             self._ledger.note_served(item.id, tool.tool_name, _aim(tool, digest))
         return result
 
-    def note_lack_of_capacity(self, orchestrator: Orchestrator, tool: Tool[Any]) -> None:
+    def postpone(self, orchestrator: Orchestrator, tool: Tool[Any], code: str) -> None:
         """Remember which items a refused call was for, so that the turn's end does not count them as handled."""
         caller = Caller(orchestrator, self._inbox, self._events)
         assert isinstance(tool, CreateAssignment | SendAssignmentRequest)
@@ -106,10 +114,25 @@ class Calls:
             named, session = named or tool.answer_to, ids.number(ids.SESSION, tool.session_id)
         root = caller.origin(named, session).root
         for item in _items_for(caller, tool, root) or caller.seen:
-            self._ledger.note_refusal(item.id, tool.tool_name, _aim(tool, fingerprint(tool)[0]))
+            self._ledger.note_refusal(item.id, code, tool.tool_name, _aim(tool, fingerprint(tool)[0]))
 
-    def _earlier(self, admissions: list[int], digest: bytes) -> Call | None:
-        for call in self._ledger.take(admissions, digest):
+    def _use_memory(self, caller: Caller, session: Session, tool: Tool[Any]) -> object:
+        """Git cannot commit with the ledger, so a mutation is recorded first, under a key that Git then honours."""
+        roots = {item.root for item in caller.seen}
+        root = roots.pop() if len(roots) == 1 else None
+        errand = self._snapshots.call_optional(session, tool, caller.seen[-1].event if root else None)
+        if not isinstance(errand, UseMemory) or not isinstance(tool, Mutation):
+            return errand
+        store, (digest, arguments) = caller.orchestrator.store, fingerprint(tool)
+        if not (record := self._earlier(caller, digest)):
+            id = store.next_id()
+            result = {"key": f"{store.setting('profile_id')}/{id}/{store.now()!r}", "note": "Begun. Safe to repeat."}
+            record = Call(id, digest, root, None, tool.tool_name, arguments, dumps(result))
+        self._ledger.record(caller.orchestrator.turn or 0, record)
+        return evolve(errand, caller=evolve(errand.caller, key=json.loads(record.result)["key"]))
+
+    def _earlier(self, caller: Caller, digest: bytes) -> Call | None:
+        for call in self._ledger.take([item.id for item in caller.seen if item.has_calls], digest):
             if call.intent is None or self._assignments.intents[call.intent].state not in (REFUSED, UNCERTAIN):
                 return call
         return None

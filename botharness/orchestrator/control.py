@@ -12,9 +12,7 @@ from ..inbox.inbox import Inbox
 from ..items import RequestMode
 from ..machines.admission import Attention
 from ..machines.liveness import Liveness
-from ..registry.grants import Grants
-from ..registry.sessions import Sessions
-from ..text import TextPage, checked_int, clip, page_of
+from ..text import TextPage, checked_int, checked_offset, clip, page_of
 from ..tools import (
     CreateAssignment,
     InboxDecide,
@@ -32,20 +30,17 @@ from ..tools.inbox import Decided, Decision, InboxEntry
 from .calls import Caller, Change, Handler
 
 MAX_LOG_EVENTS = 50
-_MAX_OFFSET = 2**62
 _DECISIONS = {Decision.HANDLED: "handle", Decision.IGNORED: "ignore", Decision.DEFERRED: "defer"}
 
 
 class Control:
-    def __init__(
-        self, assignments: Assignments, directory: Directory, inbox: Inbox, sessions: Sessions, grants: Grants
-    ) -> None:
+    def __init__(self, assignments: Assignments, directory: Directory, inbox: Inbox) -> None:
         self._assignments = assignments
         self._events = assignments.events
         self._directory = directory
         self._inbox = inbox
-        self._sessions = sessions
-        self._grants = grants
+        self._sessions = assignments.registry.sessions
+        self._grants = assignments.registry.grants
         self.handlers: dict[type[Tool[Any]], Handler] = {
             CreateAssignment: self.create,
             SendAssignmentRequest: self.request,
@@ -59,7 +54,9 @@ class Control:
         }
 
     def create(self, caller: Caller, tool: CreateAssignment) -> Change:
-        intent, reused = self._assignments.create(caller.bot, caller.actor, tool, caller.origin(tool.cause))
+        origin = caller.origin(tool.cause)
+        self._inbox.chains.charge_request(origin.chain)
+        intent, reused = self._assignments.create(caller.bot, caller.actor, tool, origin)
         return Change(Created(f"{ids.SESSION}{intent.session}", reused), intent.root, intent.id)
 
     def request(self, caller: Caller, tool: SendAssignmentRequest) -> Change:
@@ -75,6 +72,7 @@ class Control:
                 caller.origin(tool.cause or tool.answer_to),
             )
             intent = self._assignments.answer(ask, caller.actor, tool.text, origin)
+        self._inbox.chains.charge_request(origin.chain)
         return Change(Requested(tool.session_id, f"{ids.EVENT}{intent.request}"), intent.root, intent.id)
 
     def stop(self, caller: Caller, tool: StopAssignment) -> Change:
@@ -87,7 +85,7 @@ class Control:
 
     def inspect(self, caller: Caller, tool: InspectAssignment) -> ReadLog:
         info = self._directory.info(self._assignments.owned(caller.bot, tool.session_id))
-        before = None if tool.before is None else checked_int("before", tool.before, 0, _MAX_OFFSET)
+        before = None if tool.before is None else checked_offset(tool.before, "before")
         return ReadLog(info, before, checked_int("limit", tool.limit, 1, MAX_LOG_EVENTS))
 
     def read_artifact(self, caller: Caller, tool: ReadArtifact) -> ReadFile:
@@ -96,14 +94,14 @@ class Control:
             listed = clip(", ".join(report.artifacts), 1000) or "none"
             raise Refused("not-found", f"{tool.id} has no artifact {clip(tool.path, 200)!r}. It lists: {listed}.")
         folder = self._grants.folder(self._sessions[report.session].workspace)
-        return ReadFile(folder, tool.path, checked_int("offset", tool.offset, 0, _MAX_OFFSET))
+        return ReadFile(folder, tool.path, checked_offset(tool.offset))
 
     def list_inbox(self, caller: Caller, tool: InboxList) -> Page[InboxEntry]:
         return self._inbox.entries(caller.bot, tool.limit, tool.cursor)
 
     def read(self, caller: Caller, tool: InboxRead) -> TextPage:
         admission = caller.given(tool.id)
-        page = page_of(self._events[admission.event].text, tool.offset)
+        page = page_of(self._events[admission.revision or admission.event].text, tool.offset)
         caller.orchestrator.read(admission)
         return page
 

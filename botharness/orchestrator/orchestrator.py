@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import define
 
 from .. import ids
-from ..effects import Cancel, Deliver
+from ..effects import Cancel
 from ..engines.protocol import Delivery, Primitive, Role
 from ..errors import Refused
 from ..inbox.admission import Admission
@@ -104,7 +104,7 @@ class Orchestrator(Row, OrchestratorModel):
         return moment.id == f"{ids.TURN}{self.step}"
 
     def gave_way(self, moment: Moment) -> bool:
-        return moment.code == "assignment-capacity" and any(item.lacks_slot(None) for item in self.admissions())
+        return any(self.runtime.inbox.ledger.was_refused(item.id, moment.code) for item in self.admissions())
 
     # Actions
 
@@ -115,13 +115,15 @@ class Orchestrator(Row, OrchestratorModel):
         self.turn, self.recovery, self.root = self.store.next_id(), bool(returning), input[0][0].root
         Row.record(self, "wake", ORCHESTRATOR.initial, cue)
         if self.session is None or self.expired:
-            bot = runtime.bots[self.bot]
+            bot, has_memory = runtime.registry.bots[self.bot], bool(runtime.registry.memories.of_bot(self.bot))
             self.session, self.expired = self.store.next_id(), False
-            runtime.sessions.add(
-                Session(self.session, bot.id, Role.ORCHESTRATOR, model=bot.model, instructions=bot.instructions)
+            runtime.registry.sessions.add(
+                Session(
+                    self.session, bot.id, Role.ORCHESTRATOR, has_memory, model=bot.model, instructions=bot.instructions
+                )
             )
         delivery = self._claim(self.turn, Primitive.FOLLOWUP, input)
-        self.store.effects.append(Deliver(runtime.snapshot(self.session), delivery))
+        self.store.effects.append(runtime.registry.snapshots.deliver(self.session, delivery))
 
     def deliver_step(self, moment: Moment) -> None:
         self.step = self.store.next_id()

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 
 from .. import ids
-from ..engines.protocol import Delivery, EngineEvent, Outcome, RunEnded, Snapshot, StepStarted, TurnEnded, TurnStarted
+from ..engines.protocol import Delivery, EngineEvent, Outcome, RunEnded, StepStarted, TurnEnded, TurnStarted
 from ..inbox.inbox import Inbox
-from ..registry.bots import Bots
-from ..registry.sessions import Sessions
+from ..registry import Registry
 from ..store.rows import Table
 from ..store.store import Store
 from ..text import clip, well_formed
@@ -17,21 +16,16 @@ _BUSY = "FROM orchestrators WHERE state <> 'idle' AND state <> 'retired'"
 
 
 class Orchestrators:
-    def __init__(self, store: Store, bots: Bots, sessions: Sessions, inbox: Inbox, tools: tuple[str, ...]) -> None:
+    def __init__(self, store: Store, registry: Registry, inbox: Inbox) -> None:
         self.rows = Table(store, "orchestrators", Orchestrator, self)
-        self.bots = bots
-        self.sessions = sessions
+        self.registry = registry
         self.inbox = inbox
         self.halted = False
         self._store = store
-        self._tools = tools
 
     def ensure(self, bot: int) -> None:
         if self.rows.get(bot) is None:
             self.rows.new(bot, bot=bot, root=None).save()
-
-    def snapshot(self, session: int) -> Snapshot:
-        return self.sessions.snapshot(session, self._tools)
 
     def feed(self, bot: int, event: EngineEvent) -> None:
         match event:

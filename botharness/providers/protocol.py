@@ -189,7 +189,7 @@ class Provider(Protocol):
         """An attachment's bytes, in bounded time, or `Refused`, which is `retryable` if a later call may succeed.
 
         A file over `limit` bytes is refused as `too-large` without being read whole. The Host calls
-        this after the acknowledgement, and only for senders that a Human has allowed.
+        this during `ingest`, and only for a new message from a sender that a Human has allowed.
         """
 
     async def close(self) -> None:

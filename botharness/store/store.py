@@ -15,7 +15,7 @@ MAX_REMEMBERED = 4096
 SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
 INSERT INTO settings VALUES
-    ('profile_id', lower(hex(randomblob(16)))), ('id_floor', 0), ('paused', 0),
+    ('profile_id', lower(hex(randomblob(16)))), ('id_floor', 0), ('paused', 0), ('restored_at_id', 0),
     ('assignment_limit', 3), ('policy_revision', 0);
 
 -- A line for each transition, and one for each Source Event (machine 'event', its kind as trigger).
@@ -91,11 +91,12 @@ class Store(Database):
         self.flush()
         effects = len(self.effects)
         try:
-            return super().apply(self._flushed, (work, args))
+            result: Result = super().apply(self._flushed, (work, args))
         except BaseException:
             del self.effects[effects:]
             self.forget()
             raise
+        return result
 
     def flush(self) -> None:
         if self.unwritten:

@@ -134,6 +134,7 @@ class CreateAssignment(Tool[Created]):
     memory: Annotated[MemoryAccess | None, "Its access to Memory. None by default."] = field(
         default=None, converter=as_given
     )
+    read_channel: Annotated[bool, "Let it read the conversation that this work came from."] = False
 
 
 @frozen

@@ -100,10 +100,12 @@ class _Parameter:
             raise invalid(field, f"must be {_expected(self.type)}, not {_shown(value)}") from None
 
 
-@cache
-def _parameters(tool: Any) -> dict[str, _Parameter]:
+def _describe(tool: Any) -> dict[str, _Parameter]:
     types = {field: _bare(field.type) for field in attrs.fields(tool)}
     return {field.name: _Parameter(field.default, t, _strict.get_structure_hook(t)) for field, t in types.items()}
+
+
+_parameters: Callable[[Any], dict[str, _Parameter]] = cache(_describe)
 
 
 def _bare(annotation: Any) -> Any:

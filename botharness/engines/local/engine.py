@@ -1,13 +1,12 @@
 """`LocalEngine`: accepts deliveries into its log, and keeps a `Run` for each Session that has work."""
 
 import asyncio
-import inspect
 import logging
 from collections.abc import Collection
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 
 from ...clock import wait
-from ...errors import Refused, invalid
+from ...errors import Refused
 from ...store.writer import Writer
 from ..protocol import (
     Accepted,
@@ -17,11 +16,10 @@ from ..protocol import (
     LogEntry,
     NotAccepted,
     Primitive,
-    Role,
     RunEnded,
     Snapshot,
 )
-from ..turn import Agent
+from ..turn import Agent, checked_agents, enter_agents
 from .log import SessionLog
 from .run import Run
 
@@ -39,10 +37,7 @@ class LocalEngine:
     """
 
     def __init__(self, *, orchestrator: Agent, assignment: Agent, models: Collection[str] | None = None) -> None:
-        self._agents = {Role.ORCHESTRATOR: orchestrator, Role.ASSIGNMENT: assignment}
-        for role, agent in self._agents.items():
-            if not callable(agent) or inspect.isasyncgenfunction(agent):
-                raise invalid(role, "must be an async function that takes a Turn")
+        self._agents = checked_agents(orchestrator, assignment)
         self.models: Collection[str] | None = getattr(assignment, "models", None) if models is None else models
         self._runs: dict[str, Run] = {}
         self._resources: AsyncExitStack | None = None
@@ -55,9 +50,7 @@ class LocalEngine:
             self._log = await asyncio.to_thread(SessionLog, host.folder, host.profile_id, host.clock.now)
             self.writer = Writer(self._log)
             stack.push_async_callback(self.writer.close)
-            for agent in {id(agent): agent for agent in self._agents.values()}.values():
-                if isinstance(agent, AbstractAsyncContextManager):
-                    await stack.enter_async_context(agent)
+            await enter_agents(stack, self._agents.values())
             self._resources = stack.pop_all()
 
     async def deliver(self, session: Snapshot, delivery: Delivery) -> None:

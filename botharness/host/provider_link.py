@@ -1,0 +1,116 @@
+"""The Host's side of the provider seam: events come in through `ingest`, and each `Send` is one attempt."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Iterable
+
+from attrs import evolve
+
+from ..clock import Clock, wait
+from ..effects import Send
+from ..errors import Refused, invalid
+from ..items import Attachment
+from ..messaging.attachments import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, store_bytes
+from ..providers.protocol import (
+    AttachmentReference,
+    InboundEvent,
+    InboundMessage,
+    InboundRecall,
+    Outgoing,
+    Provider,
+    SendOutcome,
+    SendUnknown,
+)
+from ..text import MAX_NAME_CHARS, checked_name, checked_text, clip, well_formed
+from .pump import Pump
+
+SEND_SECONDS = 120.0
+FETCH_RETRY_SECONDS = (0.5, 2.0)
+_QUICK_CHARS = 4000
+
+logger = logging.getLogger("botharness.host")
+
+
+class ProviderLink:
+    """It is the `ProviderHost` that one provider is given."""
+
+    def __init__(self, pump: Pump, provider: Provider) -> None:
+        self.clock: Clock = pump.clock
+        self.provider = provider
+        self._pump = pump
+        self._messaging = pump.kernel.messaging
+
+    async def ingest(self, event: InboundEvent) -> None:
+        event, name, ingress = _checked(event), self.provider.name, self._messaging.ingress
+        attachments: tuple[Attachment, ...] = ()
+        if (
+            isinstance(event, InboundMessage)
+            and event.attachments
+            and await self._pump.writer.run(ingress.wants, name, event)
+        ):
+            attachments = await self._fetch_all(event.attachments)
+        await self._pump.command(name, ingress.ingest, name, event, attachments)
+
+    async def send(self, send: Send) -> None:
+        part = send.rest
+        outcome: SendOutcome
+        try:
+            split = self.provider.parts
+            part = (split(part) if len(part) < _QUICK_CHARS else await asyncio.to_thread(split, part))[0]
+            async with asyncio.timeout(SEND_SECONDS):
+                outcome = await self.provider.send(Outgoing(send.key, send.route, part))
+        except Exception as error:
+            # Only its type: a client's error text may hold a URL with a secret in it.
+            outcome = SendUnknown(f"the provider raised {type(error).__name__}")
+            logger.warning(
+                "A send through %s broke off: %s", send.account, outcome.reason, extra={"account": send.account}
+            )
+        self._pump.writer.ride(self._messaging.outbox.settle, send.intent, outcome, len(part))
+
+    async def _fetch_all(self, references: Iterable[AttachmentReference]) -> tuple[Attachment, ...]:
+        return tuple(
+            [
+                await self._fetch(reference) if n < MAX_ATTACHMENTS else _missing(reference, "too many attachments")
+                for n, reference in enumerate(references)
+            ]
+        )
+
+    async def _fetch(self, reference: AttachmentReference) -> Attachment:
+        """A file that cannot be had must not cost the message, so it is marked as missing."""
+        waits = iter(FETCH_RETRY_SECONDS)
+        while True:
+            try:
+                file = await self.provider.fetch(reference, MAX_ATTACHMENT_BYTES)
+            except Refused as refusal:
+                if not refusal.retryable or (seconds := next(waits, None)) is None:
+                    return _missing(reference, refusal.message)
+                await wait(self.clock, seconds)
+            else:
+                return await asyncio.to_thread(
+                    store_bytes, self._pump.folder, reference.name, file.content, file.media_type
+                )
+
+
+def _missing(reference: AttachmentReference, why: str) -> Attachment:
+    return Attachment("", _shown(reference.name), "", 0, _shown(why))
+
+
+def _shown(name: str) -> str:
+    return well_formed(clip(name, MAX_NAME_CHARS))
+
+
+def _checked(event: InboundEvent) -> InboundEvent:
+    if not math.isfinite(event.at):
+        raise invalid("at", "must be a finite number")
+    event = evolve(
+        event, message_id=checked_name("message_id", event.message_id), chat_id=checked_name("chat_id", event.chat_id)
+    )
+    if isinstance(event, InboundRecall):
+        return event
+    event = evolve(event, text=checked_text("text", event.text))
+    if not isinstance(event, InboundMessage):
+        return event
+    sender = evolve(event.sender, id=checked_name("sender", event.sender.id), name=_shown(event.sender.name))
+    thread_id, reply_to = (checked_name("thread_id", id) if id else None for id in (event.thread_id, event.reply_to))
+    return evolve(event, sender=sender, thread_id=thread_id, reply_to=reply_to)

@@ -1,0 +1,38 @@
+"""The Host's commands for Memory."""
+
+import os
+
+from ..memory import Memory
+from ..text import checked_name, checked_text
+from .core import APPLICATION, Core
+
+
+class Remember(Core):
+    async def attach_memory(
+        self, bot: str, folder: str | os.PathLike[str], persona: str | None = None, *, actor: str = APPLICATION
+    ) -> Memory:
+        """Give a bot the Memory Repository in `folder`, which is created or adopted. It stays attached.
+
+        `persona` becomes `persona.md` if there is none. A Session that already exists keeps the persona
+        that it has, so call `renew_orchestrator` for a new one to reach the Orchestrator.
+        """
+        from ..memory.git import create_or_adopt
+
+        bot, actor = checked_name("bot", bot), checked_name("actor", actor)
+        persona = None if persona is None else checked_text("persona", persona)
+        await self._query(self._kernel.bots.named, bot)  # Before anything is made on disk.
+        memory = self._link.memories[await create_or_adopt(folder)]
+        if persona is not None:
+            await memory.ensure_persona(persona)
+        await self._command(actor, self._kernel.memories.attach, actor, bot, memory.repository)
+        return memory
+
+    async def detach_memory(self, bot: str, *, actor: str = APPLICATION) -> None:
+        """Take a bot's Memory away, from its next call on. Nothing is deleted."""
+        actor = checked_name("actor", actor)
+        await self._command(actor, self._kernel.memories.detach, actor, checked_name("bot", bot))
+
+    async def memory(self, bot: str) -> Memory:
+        """The bot's Memory, for the application to read, write and listen to."""
+        bot, kernel = checked_name("bot", bot), self._kernel
+        return self._link.memories[await self._query(lambda: kernel.memories.required(kernel.bots.named(bot).id))]

@@ -1,0 +1,127 @@
+"""What providers bring in: each event stored once, from those who are allowed, in whatever order it comes."""
+
+from hashlib import blake2b
+
+from ..events import Events, Provenance
+from ..inbox.inbox import Inbox
+from ..inbox.policy import Source
+from ..items import Actor, ActorKind, Attachment, RevisionKind
+from ..providers.protocol import InboundEdit, InboundEvent, InboundMessage
+from ..registry.bots import Bots
+from ..store.store import Store
+from .accounts import Account, Accounts
+from .conversations import Conversation, Conversations, Place
+from .outbox import message_key
+from .posts import Post, Posts
+from .revisions import Revisions
+
+EARLY_SECONDS = 24 * 3600.0
+"""How long a revision waits for its message. Providers stop redelivering well before then."""
+
+SCHEMA = """
+CREATE TABLE early_revisions (
+    account INTEGER NOT NULL, chat TEXT NOT NULL, message TEXT NOT NULL, received REAL NOT NULL,
+    kind TEXT NOT NULL, placed REAL NOT NULL, mentioned INTEGER NOT NULL, text TEXT NOT NULL
+) STRICT;
+CREATE INDEX early_revisions_by_message ON early_revisions (account, chat, message);
+CREATE INDEX early_revisions_by_time ON early_revisions (received);
+"""
+
+
+class Ingress:
+    def __init__(
+        self,
+        store: Store,
+        events: Events,
+        bots: Bots,
+        conversations: Conversations,
+        accounts: Accounts,
+        inbox: Inbox,
+        posts: Posts,
+        revisions: Revisions,
+    ) -> None:
+        self._store = store
+        self._events = events
+        self._bots = bots
+        self._conversations = conversations
+        self._accounts = accounts
+        self._inbox = inbox
+        self._posts = posts
+        self._revisions = revisions
+
+    def wants(self, name: str, message: InboundMessage) -> bool:
+        """Whether `ingest` would store this message, and so whether its attachments are worth fetching."""
+        account = self._accounts.named(name)
+        return self._is_heard(account, message) and not self._stored(account, message)[1]
+
+    def ingest(self, name: str, event: InboundEvent, attachments: tuple[Attachment, ...] = ()) -> None:
+        account = self._accounts.named(name)
+        chat, stored = self._stored(account, event)
+        if isinstance(event, InboundMessage):
+            if not stored and self._is_heard(account, event):
+                self._store_message(account, event, attachments)
+            elif not stored and not event.sender.is_self:
+                self._accounts.note_stranger(account, event)
+            return
+        edit = event if isinstance(event, InboundEdit) else None
+        revision = (
+            (RevisionKind.EDIT, event.at, edit.mentioned, edit.text)
+            if edit
+            else (RevisionKind.RECALL, event.at, False, "")
+        )
+        if chat and stored:
+            self._revise(account, chat, stored, *revision)
+        else:
+            now = self._store.now()
+            self._store.all("DELETE FROM early_revisions WHERE received < ?", (now - EARLY_SECONDS,))
+            row = (account.id, event.chat_id, event.message_id, now, *revision)
+            self._store.all("INSERT INTO early_revisions VALUES (?,?,?,?,?,?,?,?)", row)
+
+    def _is_heard(self, account: Account, message: InboundMessage) -> bool:
+        return not message.sender.is_self and self._accounts.hears(account, message.sender.id, message.chat_id)
+
+    def _stored(self, account: Account, event: InboundEvent) -> tuple[Conversation | None, int | None]:
+        chat = self._conversations.find(Place.CHAT, account.id, event.chat_id)
+        return chat, self._conversations.keyed(chat.id, message_key(event.message_id)) if chat else None
+
+    def _store_message(self, account: Account, message: InboundMessage, attachments: tuple[Attachment, ...]) -> None:
+        chat, sender = self._accounts.chat(account, message.chat_id), message.sender
+        quoted = self._conversations.keyed(chat.id, message_key(message.reply_to)) if message.reply_to else None
+        parent = self._events.get(quoted or 0)
+        # A provider carries no chain, so another bot's message continues whatever was said before it.
+        before = self._posts.last_in(chat) if sender.is_bot else None
+        origin = Provenance(before.id, None, before.chain, before.hops + 1) if before else None
+        post = Post(
+            Actor(f"{account.name}:{sender.id}", ActorKind.BOT if sender.is_bot else ActorKind.HUMAN),
+            message.text,
+            attachments,
+            (self._bots[account.bot].name,) if message.mentioned else (),
+            sender=sender.name,
+            direct=message.direct,
+            placed=message.at or self._store.now(),
+            thread=message.thread_id,
+            message_id=message.message_id,
+        )
+        event = self._posts.store(chat, post, origin, parent, account.bot)
+        self._conversations.keep_key(chat.id, message_key(message.message_id), event.id)
+        source = Source.DM if message.direct else Source.MENTION if message.mentioned else Source.CHANNEL
+        self._inbox.announce(event, {account.bot: source}, channel=None if message.direct else chat.id)
+        early = self._store.all(
+            "DELETE FROM early_revisions WHERE (account, chat, message) = (?,?,?)"
+            " RETURNING kind, placed, mentioned, text",
+            (account.id, message.chat_id, message.message_id),
+        )
+        for revision in early:
+            self._revise(account, chat, event.id, *revision)
+
+    def _revise(
+        self, account: Account, chat: Conversation, id: int, kind: str, placed: float, mentioned: bool, text: str
+    ) -> None:
+        # A revision has no id of its own, so a redelivered one is known by what it says.
+        said = blake2b(f"{placed!r}{text}".encode(), digest_size=16).hexdigest() if kind == RevisionKind.EDIT else ""
+        key, message = f"{kind}:{id}:{said}", self._events.get(id)
+        if message is None or self._conversations.keyed(chat.id, key):
+            return
+        if self._accounts.hears(account, message.actor_id.removeprefix(f"{account.name}:"), chat.name) or not text:
+            revision = self._revisions.revise(message, RevisionKind(kind), text, placed, mentioned=bool(mentioned))
+            self._conversations.keep_key(chat.id, key, revision.id)
