@@ -1,0 +1,1 @@
+"""What a Host offers over HTTP. Needs the `serve` extra."""
