@@ -1,39 +1,42 @@
-"""Durable teams of agents, on state machines that you can draw and model-check."""
+"""Durable teams of agents, on state machines that you can draw and model-check.
+
+Each name is imported when it is first used, so the command line and the extras load only what they need.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from .engines.local import LocalEngine
-from .engines.protocol import WorkspaceGrant
-from .engines.turn import Turn
-from .errors import Refused
-from .host import Host
-from .inbox.policy import Arrival, ChannelMode, Draft, Policy, Source, Wake
-from .items import (
-    Actor,
-    ActorKind,
-    Ask,
-    Attachment,
-    Item,
-    Message,
-    Notice,
-    NoticeKind,
-    Report,
-    ReportState,
-    Request,
-    RequestMode,
-    Revision,
-    RevisionKind,
-    Undelivered,
-)
-from .journal import Fact, Transition
-from .machines.liveness import Liveness
-from .messaging.accounts import ServiceGrant
-from .repairs import Repair, RepairKind
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .engines.local import LocalEngine
     from .engines.model import ModelAgent as ModelAgent
+    from .engines.protocol import WorkspaceGrant
+    from .engines.turn import Turn
+    from .errors import Refused
+    from .host import Host
+    from .inbox.policy import Arrival, ChannelMode, Draft, Policy, Source, Wake
+    from .items import (
+        Actor,
+        ActorKind,
+        Ask,
+        Attachment,
+        Item,
+        Message,
+        Notice,
+        NoticeKind,
+        Report,
+        ReportState,
+        Request,
+        RequestMode,
+        Revision,
+        RevisionKind,
+        Undelivered,
+    )
+    from .journal import Fact, Transition
+    from .machines.liveness import Liveness
+    from .messaging.accounts import ServiceGrant
+    from .repairs import Repair, RepairKind
 
+# ModelAgent is left out because it needs the `ai` extra, and `import *` must work without that.
 __all__ = [
     "Actor",
     "ActorKind",
@@ -69,8 +72,28 @@ __all__ = [
     "WorkspaceGrant",
 ]
 
+_HOMES = {
+    ".engines.model": "ModelAgent",
+    ".engines.local": "LocalEngine",
+    ".engines.protocol": "WorkspaceGrant",
+    ".engines.turn": "Turn",
+    ".errors": "Refused",
+    ".host": "Host",
+    ".inbox.policy": "Arrival ChannelMode Draft Policy Source Wake",
+    ".journal": "Fact Transition",
+    ".machines.liveness": "Liveness",
+    ".messaging.accounts": "ServiceGrant",
+    ".repairs": "Repair RepairKind",
+}
 
-def __getattr__(name: str) -> Any:
-    if name == "ModelAgent":  # It needs the `ai` extra, and takes seconds to import.
-        return import_module(".engines.model", __name__).ModelAgent
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        home = next((home for home, names in _HOMES.items() if name in names.split()), ".items")
+        if name not in (*__all__, "ModelAgent"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(home, __name__), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

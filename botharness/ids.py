@@ -3,6 +3,9 @@
 They are short so that a small model can copy them, and reproducible so that a trace can be replayed.
 """
 
+import re
+from functools import lru_cache
+
 EVENT = "e"
 SESSION = "s"
 INTENT = "d"
@@ -21,8 +24,11 @@ def public(kind: str, number: int | None) -> str | None:
 
 def number(kind: str, public_id: object) -> int:
     """The row number in a public id, or 0, which no row has, if it is not an id of that kind."""
-    if isinstance(public_id, str) and public_id[:1] == kind and len(public_id) < 19:
-        digits = public_id[1:]
-        if digits.isascii() and digits.isdigit() and digits[0] != "0":
-            return int(digits)
+    if isinstance(public_id, str) and len(public_id) < 19:
+        return _parsed(kind, public_id)
     return 0
+
+
+@lru_cache(maxsize=2048)
+def _parsed(kind: str, public_id: str) -> int:
+    return int(public_id[1:]) if public_id[:1] == kind and re.fullmatch("[1-9][0-9]*", public_id[1:]) else 0

@@ -15,11 +15,10 @@ A table that leaves a pair undecided, or names a method that its Protocol lacks,
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
-from functools import partial
 from typing import Any, Protocol
 
 from attrs import field, frozen
-from transitions import EventData, Machine, State
+from transitions import EventData, Machine, State, Transition
 
 STAY = None
 """The destination of an edge that acts without changing state."""
@@ -104,8 +103,8 @@ class Lifecycle:
             dest = str(rule.dest) if isinstance(rule, Edge) and rule.dest else None
             for trigger in rule.triggers:
                 for source in rule.sources:
-                    take: Any = partial(self._take, rule, trigger, source)
-                    self._machine.add_transition(trigger, source, dest, list(rule.when), list(rule.unless), after=take)
+                    origin: Any = {"rule": rule, "observers": self.observers}
+                    self._machine.add_transition(trigger, source, dest, list(rule.when), list(rule.unless), **origin)
 
     def fire(self, model: Model, trigger: str, cue: object = None) -> None:
         self._machine.events[trigger].trigger(model, cue)
@@ -113,16 +112,6 @@ class Lifecycle:
     def rules_for(self, state: str, trigger: str) -> list[Rule]:
         """The rules for a pair, in the order in which they are tried."""
         return [rule for rule in self.rules if state in rule.sources and trigger in rule.triggers]
-
-    def _take(self, rule: Rule, trigger: str, source: str, model: Model, cue: object) -> None:
-        for observer in self.observers:
-            observer(rule, trigger, source)
-        if isinstance(rule, Edge):
-            model.record(trigger, source, cue)
-            for action in rule.then:
-                getattr(model, action)(cue)
-        elif isinstance(rule, Refusal):
-            raise model.refusal(rule.code, cue)
 
     def _check(self) -> None:
         if missing := [name for name in self.guards + self.actions if not hasattr(self.model, name)]:
@@ -133,21 +122,40 @@ class Lifecycle:
                     raise TypeError(f"{self.name}: `{trigger}` in `{state}` needs a last rule with no guard")
 
 
-class _State(State):
-    """A state with no callbacks of its own. The stock one logs each entry and exit at INFO."""
+class _Transition(Transition):
+    """One rule, for one trigger and source. It has no hooks but its actions, and the journal is its log."""
 
-    def enter(self, event_data: EventData) -> None:
-        pass
+    def __init__(self, *args: Any, rule: Rule, observers: list[Callable[[Rule, str, str], None]]) -> None:
+        super().__init__(*args)
+        self._rule = rule
+        self._observers = observers
 
-    def exit(self, event_data: EventData) -> None:
-        pass
+    def execute(self, event_data: Any) -> bool:
+        for condition in self.conditions:
+            if not condition.check(event_data):
+                return False
+        rule, model, trigger, (cue,) = self._rule, event_data.model, event_data.event.name, event_data.args
+        source = model.state
+        for observer in self._observers:
+            observer(rule, trigger, source)
+        if isinstance(rule, Edge):
+            model.state = self.dest or source
+            model.record(trigger, source, cue)
+            for action in rule.then:
+                getattr(model, action)(cue)
+        elif isinstance(rule, Refusal):
+            raise model.refusal(rule.code, cue)
+        return True
 
 
 class _Machine(Machine):
-    """Hands callbacks the model, since rows are fired on without being registered."""
+    """Rows are fired on without being registered, so one machine serves them all."""
 
-    state_cls = _State
+    transition_cls = _Transition
 
-    def callbacks(self, funcs: Iterable[Any], event_data: EventData) -> None:
-        for func in funcs:
-            func(event_data.model, *event_data.args)
+    def get_model_state(self, model: Any) -> State:
+        return self.states[model.state]
+
+    @staticmethod
+    def resolve_callable(func: Any, event_data: EventData) -> Any:
+        return getattr(event_data.model, func)

@@ -28,8 +28,7 @@ class Chains:
 
     def charge_request(self, chain: int) -> None:
         sql = "INSERT INTO chains (id, requests) VALUES (?, 1) ON CONFLICT DO UPDATE SET requests = requests + 1"
-        self._store.all(f"{sql} WHERE requests < {MAX_REQUESTS}", (chain,))
-        if not self._store.connection.changes():
+        if not self._store.writes(f"{sql} WHERE requests < ?", (chain, MAX_REQUESTS)):
             message = f"This work has had its {MAX_REQUESTS} creates and requests. A Human decides whether it goes on."
             raise Refused("chain-budget", message, details={"limit": MAX_REQUESTS})
 

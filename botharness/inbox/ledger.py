@@ -8,9 +8,10 @@ and takes the record over, so the nth equal call meets the nth record.
 import json
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Any
 
-from attrs import astuple, frozen
+from attrs import frozen
 
 from ..engines.protocol import CommittedCall
 from ..store.store import Store
@@ -39,6 +40,7 @@ CREATE TABLE refused_work (
 """
 
 _COLUMNS = "id, digest, root, intent, tool, arguments, result"
+_values = attrgetter(*_COLUMNS.split(", "))
 
 
 @frozen
@@ -69,7 +71,7 @@ class Ledger:
         self._store = store
 
     def record(self, turn: int, call: Call) -> None:
-        self._store.all("INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)", (turn, *astuple(call, recurse=False)))
+        self._store.all("INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)", (turn, *_values(call)))
 
     def take(self, admissions: Collection[int], digest: bytes) -> Iterator[Call]:
         """The equal calls kept for these items, oldest first. Each one yielded is kept no longer."""
@@ -96,15 +98,27 @@ class Ledger:
 
     def note_refusal(self, admission: int, code: str, tool: str, aim: bytes) -> None:
         self._store.all("INSERT OR IGNORE INTO refused_work VALUES (?,?,?,?)", (admission, code, tool, aim))
+        self._refused().add(admission)
 
     def note_served(self, admission: int, tool: str, aim: bytes) -> None:
         """Another kind of call serves the item, as does the refused one. A create for something else does not."""
         sql = "DELETE FROM refused_work WHERE admission = ? AND code = 'assignment-capacity' AND (tool <> ? OR aim = ?)"
-        self._store.all(sql, (admission, tool, aim))
+        if admission in self._refused():
+            self._store.all(sql, (admission, tool, aim))
 
     def was_refused(self, admission: int, code: str | None) -> bool:
         sql = "SELECT 1 FROM refused_work WHERE admission = ? AND code = ? LIMIT 1"
-        return bool(self._store.all(sql, (admission, code)))
+        return admission in self._refused() and bool(self._store.all(sql, (admission, code)))
 
     def forget_refusals(self, admission: int) -> None:
-        self._store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))
+        if admission in self._refused():
+            self._store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))
+            self._refused().discard(admission)
+
+    def _refused(self) -> set[int]:
+        """The admissions that may have refused work. They are few, and most turns have none."""
+        refused: set[int] | None = self._store.remembered.get("refused_work")
+        if refused is None:
+            rows = self._store.all("SELECT admission FROM refused_work")
+            refused = self._store.remembered["refused_work"] = {admission for (admission,) in rows}
+        return refused

@@ -84,6 +84,11 @@ class Database:
         rows = self.all(sql, args)
         return rows[0][0] if rows else None
 
+    def writes(self, sql: str, args: Sequence[Any] = ()) -> bool:
+        """Run a statement, and say whether it changed a row."""
+        self.all(sql, args)
+        return self.connection.changes() > 0
+
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         self._cursor.executemany(sql, rows)
 
@@ -110,6 +115,10 @@ class Database:
             raise
         self._cursor.execute("RELEASE work")
         return result
+
+    def mark(self) -> int:
+        """A number that changes whenever anything is written."""
+        return self.connection.total_changes()
 
     @property
     def changed(self) -> bool:

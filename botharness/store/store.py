@@ -35,7 +35,7 @@ _JOURNAL = "INSERT INTO journal (at, machine, subject, trigger, source, dest, bo
 
 
 class Store(Database):
-    """Changed rows are written before the next query and at the end of each event, so SQL always sees them.
+    """Changed rows are written before the next query and before the commit, so SQL always sees them.
 
     `remembered` mirrors rows that this connection has read or written. The lease makes it the only
     writer, and any rollback empties it, so it cannot go stale.
@@ -104,6 +104,10 @@ class Store(Database):
         if self._lines:
             self.many(_JOURNAL, self._lines)
             self._lines.clear()
+
+    def mark(self) -> int:
+        self.flush()
+        return super().mark()
 
     def begin(self) -> None:
         if len(self.remembered) > MAX_REMEMBERED:

@@ -37,6 +37,13 @@ class _Job:
     outcome: Any = None
 
 
+@define
+class _Faulty:
+    """The outcome of work that raised after it may have written. Its batch is run again without it."""
+
+    error: Exception
+
+
 class Writer:
     """Serialises work on a database.
 
@@ -120,14 +127,24 @@ class Writer:
     def _apply(self, job: _Job) -> None:
         self._batch.append(job)
         self._awaited |= job.future is not None
+        if isinstance(job.outcome, _Faulty):
+            return
+        mark = self._database.mark() if job.future else None
         try:
-            job.outcome = self._database.apply(job.work, job.args)
+            job.outcome = job.work(*job.args)
         except STORAGE_ERRORS:
             raise
         except Exception as error:
             job.outcome = error
             if job.future is None:
                 logger.exception("An event could not be applied, and was dropped")
+            if job.future is None or mark != self._database.mark():
+                # A savepoint for every job would cost more than this, which only a fault can cause.
+                job.outcome = _Faulty(error)
+                self._database.rollback()
+                self._database.begin()
+                self._queue.extendleft(reversed(self._batch))
+                self._batch.clear()
 
     def _began(self) -> None:
         self._open = True
@@ -155,7 +172,8 @@ class Writer:
 
     def _release(self) -> None:
         for job in self._end_batch():
-            _resolve(job.future, job.outcome)
+            if job.future:
+                _resolve(job.future, job.outcome)
         if self._queue:
             self._schedule()
 
@@ -201,7 +219,9 @@ class Writer:
 def _resolve(future: asyncio.Future[Any] | None, outcome: object) -> None:
     if future is None or future.done():
         return
-    if isinstance(outcome, Exception):
+    if isinstance(outcome, _Faulty):
+        future.set_exception(outcome.error)
+    elif isinstance(outcome, Exception):
         future.set_exception(outcome)
     else:
         future.set_result(outcome)

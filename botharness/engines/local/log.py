@@ -33,7 +33,7 @@ CREATE INDEX log_by_session ON log (session);
     ),
 )
 
-_NEW = "INSERT OR IGNORE INTO deliveries VALUES (?, ?) RETURNING 1"
+_NEW = "INSERT OR IGNORE INTO deliveries VALUES (?, ?)"
 
 Opening = tuple[list[Delivery], str]
 """A turn's input, and the Session's state."""
@@ -53,7 +53,7 @@ class SessionLog(Database):
     def accept(self, session: Snapshot, delivery: Delivery, start: bool) -> Opening | bool:
         """Store a delivery. With `start`, begin its turn in the same commit; else say whether it is queued."""
         id = session.session_id
-        if not self.all(_NEW, (id, delivery.id)):
+        if not self.writes(_NEW, (id, delivery.id)):
             return bool(self.all("SELECT 1 FROM queue WHERE session = ? AND id = ?", (id, delivery.id)))
         if start:
             return self.resume(session, delivery)
@@ -75,7 +75,7 @@ class SessionLog(Database):
         id = session.session_id
         for delivery in deliveries:
             key = (id, delivery.id)
-            if self.all("DELETE FROM queue WHERE session = ? AND id = ? RETURNING 1", key) or self.all(_NEW, key):
+            if self.writes("DELETE FROM queue WHERE session = ? AND id = ?", key) or self.writes(_NEW, key):
                 self.append(id, INPUT, [_body(session, delivery)])
         return self.state(id)
 
