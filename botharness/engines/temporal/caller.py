@@ -1,0 +1,82 @@
+"""A worker's end of a line: it numbers a turn's requests, and repeats each until the Host answers or is given up."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from uuid import uuid4
+
+from temporalio.client import Client
+from temporalio.exceptions import TemporalError
+
+from . import workflows
+from .messages import Answer, Frame, Part, Ticket, join, pack
+
+_DEAD = Answer(refusal=["turn-ended", "This turn has lost its Host. Return now."], stop=True)
+
+logger = logging.getLogger("botharness.temporal")
+
+
+class Caller:
+    """Use it on the event loop that made it. `on_stop` is called before an answer that says to stop is returned."""
+
+    def __init__(self, client: Client, ticket: Ticket, on_stop: Callable[[], None]) -> None:
+        self.dead: asyncio.Future[None] = asyncio.Future()
+        self._client = client
+        self._ticket = ticket
+        self._on_stop = on_stop
+        self._player = uuid4().hex
+        self._numbers = count()
+        self._exchanges = count()
+        self._open: set[int] = set()
+
+    async def ask(self, parts: list[bytes]) -> Answer:
+        """Send a request that is already split. The Host waits for each number in turn, so never cancel this."""
+        if self.dead.done():
+            return _DEAD
+        number = next(self._numbers)
+        self._open.add(number)
+        trip = asyncio.create_task(self._round_trip(number, parts))
+        try:
+            await asyncio.wait([trip, self.dead], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            trip.cancel()
+            self._open.remove(number)
+        answer = trip.result() if trip.done() else _DEAD
+        if answer.stop:
+            self._on_stop()
+        return answer
+
+    def hang_up(self) -> None:
+        if not self.dead.done():
+            self.dead.set_result(None)
+            self._on_stop()
+
+    async def _round_trip(self, number: int, request: list[bytes]) -> Answer:
+        send = partial(self._exchange, number, len(request))
+        for index, data in enumerate(request):
+            first = await send(index, data)
+        rest = [await send(len(request) + index, b"") for index in range(first.parts - 1)]
+        return _DEAD if self.dead.done() else join((part.data for part in (first, *rest)), Answer)
+
+    async def _exchange(self, number: int, parts: int, index: int, data: bytes) -> Part:
+        frame = Frame(self._ticket.line, self._player, number, min(self._open), index, parts)
+        while True:
+            try:
+                payload = await workflows.run_workflow(
+                    self._client,
+                    workflows.EXCHANGE,
+                    pack(frame, data),
+                    id=f"botharness/exchange/{self._player}/{next(self._exchanges)}",
+                    queue=self._ticket.host_queue,
+                    limit=workflows.LONGEST_EXCHANGE,
+                )
+            except TemporalError as error:
+                logger.info("Asking the Host again after %r", error)
+                await asyncio.sleep(workflows.RETRY_SECONDS)
+                continue
+            part = Part.unpacked(payload)
+            if not part.parts:
+                self.hang_up()
+            return part

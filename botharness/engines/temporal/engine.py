@@ -1,0 +1,238 @@
+"""`TemporalEngine`: a `LocalEngine` whose one agent has a worker play each turn.
+
+The queue, the Session log and the Session's state stay in the profile. Temporal carries a turn while
+it runs and keeps nothing that is needed afterwards, so its limits on history and retention bind no Session.
+"""
+
+import asyncio
+import logging
+from collections.abc import Collection, Coroutine
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Self
+from uuid import uuid4
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import TemporalError
+from temporalio.worker import Worker
+
+from ...errors import Refused, invalid
+from ...text import checked_name
+from ..local import LocalEngine
+from ..local.engine import UNWIND_SECONDS
+from ..protocol import Outcome, Role, TurnEnded
+from ..turn import Turn
+from . import workflows
+from .line import WORKER_RECORD, Line
+from .messages import DEAD_LINE, Ticket, encode, unpack
+
+OFFERS = 3
+"""How often a turn is offered, if workers take it and are lost before they ask for its input."""
+
+_CLOSE_SECONDS = 3.0
+_LOST = "The worker that ran this turn was lost, or cut off from the Host. Its work may be partly done."
+
+logger = logging.getLogger("botharness.temporal")
+
+
+class TemporalEngine(LocalEngine):
+    """Runs each turn on one of the workers that `run_worker` keeps on `task_queue`.
+
+    A turn is interrupted when its worker and the Host have been out of touch for `timeout` seconds.
+    It waits for a busy worker as long as it takes, and fails if none is there for `worker_wait` seconds.
+    `models` is the names that an Assignment may ask for; by default, any.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        *,
+        task_queue: str,
+        models: Collection[str] | None = None,
+        timeout: float = 15,
+        worker_wait: float = 60,
+    ) -> None:
+        for name, seconds in ("timeout", timeout), ("worker_wait", worker_wait):
+            if type(seconds) not in (int, float) or not 2 <= seconds <= 86_400:
+                raise invalid(name, "must be a number of seconds from 2 to 86,400")
+        fleet = _Fleet(workflows.checked_client(client), checked_name("task_queue", task_queue), timeout, worker_wait)
+        super().__init__(orchestrator=fleet, assignment=fleet, models=models)
+
+
+class _Fleet:
+    """The agent. While it is entered, it serves the Host's own task queue."""
+
+    def __init__(self, client: Client, task_queue: str, timeout: float, worker_wait: float) -> None:
+        self._client = client
+        self._task_queue = task_queue
+        self._timeout = timeout
+        self._worker_wait = worker_wait
+        self._lines: dict[str, Line] = {}
+        self._chores: set[asyncio.Task[Any]] = set()
+
+    async def __aenter__(self) -> Self:
+        # Not named after the profile: a restored copy has the same id, and may run beside the original.
+        self._host_queue = f"botharness.host.{uuid4().hex}"
+        self._orphans_end = asyncio.get_running_loop().time() + self._timeout
+        self._worker = Worker(
+            self._client,
+            task_queue=self._host_queue,
+            workflows=[workflows.TurnWorkflow, workflows.ExchangeWorkflow, workflows.RollCallWorkflow],
+            activities=[self._exchange],
+            no_remote_activities=True,
+            max_concurrent_local_activities=1000,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        )
+        self._serving = asyncio.create_task(self._serve())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        # Both waits are bounded, because a server that is down must not keep the Host from closing.
+        if self._chores:
+            await asyncio.wait(self._chores, timeout=_CLOSE_SECONDS)
+        await asyncio.wait([self._spawn(self._worker.shutdown()), self._serving], timeout=_CLOSE_SECONDS)
+        for task in (*self._chores, self._serving):
+            task.cancel()
+
+    async def __call__(self, turn: Turn) -> TurnEnded:
+        await self._outlast_orphan(turn)
+        for _ in range(OFFERS):
+            if ended := await self._offer(turn):
+                return ended
+        raise Refused(
+            "no-worker",
+            f"Workers on task queue {self._task_queue!r} took this turn {OFFERS} times and never began it. "
+            "See their logs, and keep other programs off this task queue.",
+            retryable=True,
+        )
+
+    async def _offer(self, turn: Turn) -> TurnEnded | None:
+        """How the turn ended, or None if no agent ever saw it."""
+        line = Line(turn)
+        self._lines[line.id] = line
+        flight = self._spawn(self._fly(turn, line))
+        watch = self._spawn(self._watch(turn.session.role, line))
+        try:
+            await _first_of(line.ended, flight, watch)
+            if watch.done():
+                watch.result()
+        except asyncio.CancelledError:
+            if line.taken.done():
+                line.stop()
+                self._spawn(self._cancel(line))
+                # Stay on the line while the agent unwinds, so that it can save its state.
+                await _first_of(line.ended, flight, timeout=UNWIND_SECONDS - 1)
+            if not line.ended.done():
+                raise
+        finally:
+            watch.cancel()
+            self._lines.pop(line.id).close()
+            self._spawn(self._land(line, flight))
+        if line.ended.done():
+            return line.ended.result()
+        if not line.taken.done():
+            return None
+        logger.warning("Session %s lost its worker", turn.session_id, extra={"session_id": turn.session_id})
+        return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED, _LOST)
+
+    async def _fly(self, turn: Turn, line: Line) -> None:
+        """Return when the turn's workflow is over, however it ended."""
+        try:
+            await workflows.run_workflow(
+                self._client,
+                workflows.TURN,
+                workflows.turn_queue(self._task_queue, turn.session.role),
+                encode(Ticket(self._host_queue, line.id, self._timeout)),
+                self._timeout,
+                id=line.workflow_id,
+                queue=self._host_queue,
+                limit=workflows.LONGEST_TURN,
+            )
+        except TemporalError as error:
+            if line.id in self._lines:
+                logger.warning("Workflow %s failed: %r", line.workflow_id, _root_of(error))
+
+    async def _watch(self, role: Role, line: Line) -> None:
+        """Raise if there is no worker to take the turn, and return if the turn is cut off once taken."""
+        patience = min(self._timeout, self._worker_wait) / 2
+        while not await _first_of(line.taken, timeout=patience):
+            roll_call = self._spawn(self._is_anyone_there(role, self._worker_wait - patience))
+            try:
+                await _first_of(line.taken, roll_call)
+            finally:
+                roll_call.cancel()
+            if not line.taken.done() and not roll_call.result():
+                raise Refused(
+                    "no-worker",
+                    f"No {role} worker answered on task queue {self._task_queue!r} for {self._worker_wait:g} s. "
+                    "Start one with `botharness worker`, and check that the Temporal server is up.",
+                    retryable=True,
+                )
+        await workflows.until_cut_off(self._client, line.workflow_id, self._timeout)
+
+    async def _is_anyone_there(self, role: Role, seconds: float) -> bool:
+        try:
+            async with asyncio.timeout(seconds):
+                await workflows.run_workflow(
+                    self._client,
+                    workflows.ROLL_CALL,
+                    workflows.roll_call_queue(self._task_queue, role),
+                    self._timeout,
+                    id=f"botharness/roll-call/{uuid4().hex}",
+                    queue=self._host_queue,
+                    limit=timedelta(seconds=seconds),
+                )
+        except (TemporalError, TimeoutError):
+            return False
+        return True
+
+    async def _cancel(self, line: Line) -> None:
+        with suppress(TemporalError):  # Then the worker stops when it finds the line dead.
+            await self._client.get_workflow_handle(line.workflow_id).cancel()
+
+    async def _land(self, line: Line, flight: asyncio.Task[None]) -> None:
+        """Leave no workflow open, since none can go on once the Host has closed."""
+        if line.ended.done():
+            await _first_of(flight, timeout=_CLOSE_SECONDS - 1)
+        if flight.cancel():
+            await workflows.terminate(self._client, line.workflow_id, "The Host is done with this turn.")
+
+    async def _outlast_orphan(self, turn: Turn) -> None:
+        """Wait until a turn that a crashed Host left on a worker has given up, so that the two never act at once.
+
+        It is not cancelled from here, because this profile may be a copy and that turn the original's.
+        """
+        if asyncio.get_running_loop().time() < self._orphans_end:
+            for record in await turn.port.recall(WORKER_RECORD, 1):
+                with suppress(TemporalError, TimeoutError):
+                    async with asyncio.timeout_at(self._orphans_end):
+                        await self._client.get_workflow_handle(record.split()[-1]).result()
+
+    @activity.defn(name=workflows.EXCHANGE)
+    async def _exchange(self, payload: bytes) -> bytes:
+        frame, data = unpack(payload)
+        line = self._lines.get(frame.line)
+        return (await line.exchange(frame, data) if line else DEAD_LINE).packed()
+
+    async def _serve(self) -> None:
+        """The SDK rides out an outage. After what stops it, such as a wrong namespace, turns fail as `no-worker`."""
+        try:
+            await self._worker.run()
+        except Exception:
+            logger.exception("The Host can no longer serve its Temporal task queue")
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
+        return task
+
+
+async def _first_of(*futures: asyncio.Future[Any], timeout: float | None = None) -> bool:
+    done, _ = await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    return bool(done)
+
+
+def _root_of(error: BaseException) -> BaseException:
+    return _root_of(error.__cause__) if error.__cause__ else error

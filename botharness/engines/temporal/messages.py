@@ -1,0 +1,133 @@
+"""What a Host and a worker say to each other, and how it is cut to fit Temporal's payloads.
+
+A worker numbers the requests of a turn. Request and reply are each compressed JSON of any size, and
+travel in parts: one exchange for each part of the request, the last of which brings back the first
+part of the reply, and then one for each part that remains.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from attrs import frozen
+
+from ...items import Ask
+from ...wire import converter, dumps, to_json
+from ..protocol import Delivery, Snapshot, WorkspaceGrant
+
+Value = TypeVar("Value")
+
+PART_BYTES = 250_000
+"""Temporal refuses a payload over 2 MB, and warns of one over 256 KB."""
+
+
+@frozen
+class Ticket:
+    """A turn on offer. It holds none of the turn: only the Host's leave, asked for on `line`, starts an agent."""
+
+    host_queue: str
+    line: str
+    timeout: float
+
+
+@frozen
+class Frame:
+    """Heads part `index` of request `number`; from `parts` on, `index` counts on into the reply.
+
+    `player` is unique to one taking of a ticket. It has the replies to all requests below `settled`.
+    """
+
+    line: str
+    player: str
+    number: int
+    settled: int
+    index: int
+    parts: int
+
+
+@frozen
+class Call:
+    """A request: a method of `TurnPort`, or `open` or `end`, with its arguments as JSON.
+
+    `asks_seen` is the stamp of the open asks that the worker holds, or None if it needs no newer ones.
+    """
+
+    method: str
+    arguments: list[Any]
+    asks_seen: int | None = None
+
+
+@frozen
+class Opening:
+    """The answer to `open`: all that a `Turn` is made from."""
+
+    session: Snapshot
+    delivery: Delivery
+    state: str
+    profile_folder: Path | None
+
+
+@frozen
+class View:
+    """What an Orchestrator reads without awaiting, so it must be at hand. `asks` is None if it has not changed."""
+
+    workspaces: tuple[WorkspaceGrant, ...]
+    asks: tuple[Ask, ...] | None
+    stamp: int
+
+
+@frozen
+class Answer:
+    """A reply. `refusal` is the arguments of a `Refused`. `stop` tells the worker to cancel the agent."""
+
+    value: Any = None
+    refusal: list[Any] | None = None
+    view: View | None = None
+    stop: bool = False
+
+
+@frozen
+class Part:
+    """What an exchange brings back: one of the `parts` of a reply. A receipt has no data, and a dead line no parts."""
+
+    parts: int
+    data: bytes = b""
+
+    def packed(self) -> bytes:
+        return self.parts.to_bytes(4) + self.data
+
+    @classmethod
+    def unpacked(cls, payload: bytes) -> Self:
+        return cls(int.from_bytes(payload[:4]), payload[4:])
+
+
+RECEIPT, DEAD_LINE = Part(1), Part(0)
+
+
+def encode(value: object) -> bytes:
+    """One line of ASCII. Half a surrogate pair survives it, to be mended where the Host checks texts."""
+    return dumps(to_json(value)).encode()
+
+
+def decode(data: bytes, kind: type[Value]) -> Value:
+    return converter.structure(json.loads(data), kind)
+
+
+def split(value: object) -> list[bytes]:
+    data = zlib.compress(encode(value), 1)
+    return [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
+
+
+def join(parts: Iterable[bytes], kind: type[Value]) -> Value:
+    return decode(zlib.decompress(b"".join(parts)), kind)
+
+
+def pack(frame: Frame, data: bytes) -> bytes:
+    return encode(frame) + b"\n" + data
+
+
+def unpack(payload: bytes) -> tuple[Frame, bytes]:
+    head, _, data = payload.partition(b"\n")
+    return decode(head, Frame), data
