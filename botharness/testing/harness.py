@@ -188,7 +188,8 @@ class Harness:
         opened: asyncio.Future[Host] = loop.create_future()
         # One task enters and leaves the Host, as agents that hold resources require.
         self._life = life = loop.create_task(self._live(opened))
-        await asyncio.wait([opened, life], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [opened, life]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if life.done():
             self._life = None
             life.result()
@@ -209,7 +210,8 @@ class Harness:
         while not life.done():
             try:
                 await self._pause()
-            except Refused:
-                break  # It is past its grace, or crashed and has none.
+            except Refused as refusal:
+                if refusal.code == "host-closed":
+                    break  # It is past its grace, or crashed and has none.
             self.clock.advance(self.clock.next_timer() or 0)
         await life
