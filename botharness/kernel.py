@@ -59,9 +59,8 @@ class Kernel:
 
     def seal(self) -> bool:
         """End a transaction by starting whatever its events made possible. True if there are effects to act on."""
-        if self.inbox.awaits_capacity():
-            held, limit = self.assignments.slots()
-            self.inbox.recall(limit - held)
+        for admission in self.inbox.recallable(self.assignments.free_slots):
+            admission.fire("recall")
         self.outbox.dispatch()
         self.assignments.dispatch()
         self.orchestrators.dispatch()
@@ -105,7 +104,10 @@ class Kernel:
         """Whether a turn, retry or stop runs or is due."""
         if self.store.setting("paused"):
             return False
-        return self.is_running() or self.inbox.has_timed_work() or self.outbox.is_busy()
+        inbox = self.inbox
+        # This may run before `seal`, so it counts what that is about to start.
+        due = any(map(inbox.is_due, inbox.stirred)) or bool(inbox.recallable(self.assignments.free_slots))
+        return due or self.is_running() or inbox.has_timed_work() or self.outbox.is_busy()
 
     # From engines
 

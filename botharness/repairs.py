@@ -100,7 +100,7 @@ class Repairs:
             bot=self._bots[intent.bot].name,
             event_id=f"{ids.EVENT}{intent.request}",
             root_id=f"{ids.EVENT}{intent.root}",
-            text=intent.reason or "",
+            text=self._assignments.events[intent.notice or 0].text,
             session_id=f"{ids.SESSION}{intent.session}",
             ask_id=ids.public(ids.EVENT, intent.answer_to),
         )

@@ -58,7 +58,7 @@ ASK = Lifecycle(
         Ignore(("accept", "fail", "doubt", "supersede", "withdraw"), Settlement),
 
         # A Human decides a failed answer, once.
-        Edge("retry",      OPEN,      STAY, when="is_failed_intent", then=("unlist_failure", "answer_again")),
+        Edge("retry",      OPEN,      STAY, when="is_failed_intent", then=("answer_again", "unlist_failure")),
         Refusal("retry",   ANSWERING, "answer-pending"),
         Edge("dismiss",    UNSETTLED, STAY, when="is_failed_intent", then="unlist_failure"),
         Refusal(("retry", "dismiss"), Settlement, "repair-closed"),

@@ -82,6 +82,8 @@ class AskRow(Row, AskModel):
     def retract_attention(self, intent: Intent | None) -> None:
         own = intent is not None and self._answered_by(intent) == ActorKind.BOT
         self.runtime.inbox.retract(self.bot, self.id, by_orchestrator=own)
+        if intent and self.failure:
+            self.runtime.intents[self.failure].retract_notice(by_orchestrator=own)
 
     def list_failure(self, intent: Intent) -> None:
         self.failure = intent.id

@@ -117,15 +117,16 @@ class Assignment(Row, LivenessModel):
                 message = "This turn has ended. Return now; the Session resumes on its next request."
         return Refused(code, message, details=details)
 
-    def notify(self, kind: NoticeKind, request: int, text: str, *, hold: bool = False) -> None:
-        """Tell the Orchestrator what became of `request`."""
-        self.runtime.inbox.report(self._notice(kind, request, text), Source.NOTICE, hold=hold)
+    def notify(self, kind: NoticeKind, request: int, text: str, *, hold: bool = False) -> int:
+        """Tell the Orchestrator what became of `request`, and return the notice's id."""
+        notice = self._notice(kind, request, text)
+        self.runtime.inbox.report(notice, Source.NOTICE, hold=hold)
+        return notice.id
 
     # Guards
 
     def has_free_slot(self, cue: object) -> bool:
-        active, limit = self.runtime.slots()
-        return active < limit
+        return self.runtime.free_slots() > 0
 
     def needs_repair(self, cue: object) -> bool:
         return bool(self.intents(UNCERTAIN))

@@ -22,7 +22,7 @@ SCHEMA = """
 CREATE TABLE intents (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
     session INTEGER NOT NULL, request INTEGER NOT NULL, answer_to INTEGER, primitive TEXT NOT NULL,
-    sends INTEGER NOT NULL, reason TEXT, unfinished INTEGER NOT NULL
+    sends INTEGER NOT NULL, notice INTEGER, unfinished INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX intents_by_session ON intents (session);
 CREATE INDEX intents_unfinished ON intents (session, state) WHERE unfinished;
@@ -32,7 +32,10 @@ CREATE UNIQUE INDEX intents_one_in_flight ON intents (session) WHERE state = 'se
 
 @define(eq=False, kw_only=True)
 class Intent(Row, DeliveryModel):
-    """`request` is the Source Event that it carries. The liveness machine chooses its `primitive`."""
+    """`request` is the Source Event that it carries. The liveness machine chooses its `primitive`.
+
+    `notice` is the one that told of its failure.
+    """
 
     lifecycle = DELIVERY
     derived = ("unfinished",)
@@ -42,7 +45,7 @@ class Intent(Row, DeliveryModel):
     answer_to: int | None
     primitive: str = ""
     sends: int = 0
-    reason: str | None = None
+    notice: int | None = None
 
     @property
     def runtime(self) -> "Assignments":
@@ -65,6 +68,10 @@ class Intent(Row, DeliveryModel):
         self.primitive = primitive
         self.save()
         self.runtime.stirred[self.session] = None
+
+    def retract_notice(self, *, by_orchestrator: bool) -> None:
+        """The failure is being made good, so it would mislead an Orchestrator that has yet to hear of it."""
+        self.runtime.inbox.retract(self.bot, self.notice or 0, by_orchestrator=by_orchestrator)
 
     # Guards
 
@@ -106,11 +113,11 @@ class Intent(Row, DeliveryModel):
         self.assignment.save()
 
     def notify(self, reason: str) -> None:
-        self.reason = reason
-        self.assignment.notify(NoticeKind.DELIVERY_FAILED, self.request, reason)
+        self.notice = self.assignment.notify(NoticeKind.DELIVERY_FAILED, self.request, reason)
 
     def wake_again(self, cue: object) -> None:
         self.sends = 0
+        self.retract_notice(by_orchestrator=False)
         self._fire_ask("answer")
         if self.wakes:
             self.assignment.fire("retry", self)

@@ -63,6 +63,10 @@ class Assignments:
         held = self._store.value("SELECT count() FROM assignments WHERE holds_slot")
         return held, self._store.setting("assignment_limit")
 
+    def free_slots(self) -> int:
+        held, limit = self.slots()
+        return limit - held
+
     def owned(self, bot: int | None, session_id: str) -> Assignment:
         """A bot's Assignment; another bot's looks like one that does not exist. With `bot` None, anyone's."""
         assignment = self.rows.get(ids.number(ids.SESSION, session_id))

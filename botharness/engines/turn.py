@@ -86,7 +86,7 @@ class Turn:
         self.items: tuple[Any, ...] = _items(deliveries)
         self.recovery = deliveries[-1].recovery
         self.committed = deliveries[-1].committed
-        self.ended = False
+        self.ended = self._returned = False
         self._saved_state = state
 
     @cached_property
@@ -130,7 +130,8 @@ class Turn:
         return result
 
     async def _save_state(self) -> None:
-        if "state" not in self.__dict__:
+        # A task that outlives its turn must not put stale state over that of the turns after it.
+        if "state" not in self.__dict__ or self._returned:
             return
         if not isinstance(self.state, dict):
             raise invalid("turn.state", "must be a dict")
@@ -178,7 +179,7 @@ async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
         logger.log(level, "A turn of Session %s raised", turn.session_id, exc_info=error, extra=fields)
         return TurnEnded(turn.session_id, turn.id, Outcome.ERROR, f"{type(cause).__name__}: {cause}", code)
     finally:
-        turn.ended = True
+        turn.ended = turn._returned = True
     if isinstance(words, TurnEnded):
         return words
     return TurnEnded(turn.session_id, turn.id, Outcome.COMPLETED, words if isinstance(words, str) else "")

@@ -8,7 +8,7 @@ from attrs import define, frozen
 from .. import ids
 from ..effects import Alarm, Unanswered
 from ..errors import Refused
-from ..events import SourceEvent
+from ..events import Kind, SourceEvent
 from ..items import RevisionKind
 from ..machines.admission import (
     ADMISSION,
@@ -189,7 +189,9 @@ class Admission(Row, AdmissionModel):
     # Guards
 
     def may_coalesce(self, cue: Newer) -> bool:
-        return self.fresh and (self.foldable or self.event == cue.closes)
+        older, newer = self.inbox.events[self.event], self.inbox.events[cue.admission.event]
+        covered = newer.kind != Kind.NOTICE and newer.root == older.root and {*older.artifacts} <= {*newer.artifacts}
+        return self.fresh and (self.event == cue.closes or (self.foldable and covered))
 
     def lacks_slot(self, cue: object) -> bool:
         return self.inbox.ledger.was_refused(self.id, "assignment-capacity")

@@ -1,6 +1,6 @@
 """The Bot Inbox: admits events, keeps their deadlines, and says what a turn should be given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from attrs import evolve
@@ -99,12 +99,12 @@ class Inbox:
 
     def release(self, session: int) -> None:
         """The Assignment's run has ended, so what was held for that is due."""
-        for admission in self._unit(session):
-            if admission.held:
-                admission.wake_at(NOW)
+        for admission in self.admissions.find("SELECT id FROM admissions WHERE unit = ? AND held", (session,)):
+            admission.wake_at(NOW)
 
-    def retract(self, bot: int, ask: int, *, by_orchestrator: bool) -> None:
-        for admission in self._of_event(ask, bot):
+    def retract(self, bot: int, event: int, *, by_orchestrator: bool) -> None:
+        """An ask, or a notice about one, needs no more attention."""
+        for admission in self._of_event(event, bot):
             admission.fire("retract", by_orchestrator)
 
     def tick(self) -> None:
@@ -118,15 +118,13 @@ class Inbox:
         due = " OR ".join(f"EXISTS (SELECT 1 FROM admissions WHERE bot = bots.id AND lane = '{lane}')" for lane in _DUE)
         self.stirred.update(dict.fromkeys(bot for (bot,) in self._store.all(f"SELECT id FROM bots WHERE {due}")))
 
-    def awaits_capacity(self) -> bool:
-        return bool(self._store.all("SELECT 1 FROM admissions WHERE lane = 'capacity' LIMIT 1"))
-
-    def recall(self, free_slots: int) -> None:
-        """Bring back what waits for capacity: oldest first, one for each slot that is not already promised."""
-        spare = free_slots - self._store.value("SELECT count() FROM admissions WHERE promised")
-        sql = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT ?"
-        for admission in self.admissions.find(sql, (max(spare, 0),)):
-            admission.fire("recall")
+    def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
+        """What has waited longest for capacity: one for each free slot that is not already promised."""
+        sql = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT +?"
+        if not self._store.all(sql, (1,)):
+            return []
+        spare = free_slots() - self._store.value("SELECT count() FROM admissions WHERE promised")
+        return self.admissions.find(sql, (max(spare, 0),))
 
     def is_due(self, bot: int) -> bool:
         return bool(self._store.all(_oldest(*_DUE), (bot, 0, 1)))
@@ -240,7 +238,8 @@ class Inbox:
         return self.admissions.find(_oldest(*lanes), (bot, 0, MAX_TURN_ITEMS))
 
     def _unit(self, session: int) -> list[Admission]:
-        return self.admissions.find("SELECT id FROM admissions WHERE unit = ?", (session,))
+        sql = f"SELECT id FROM admissions WHERE unit = ? ORDER BY id DESC LIMIT {MAX_TURN_ITEMS}"
+        return self.admissions.find(sql, (session,))
 
     def _of_event(self, event: int, bot: int) -> list[Admission]:
         return self.admissions.find("SELECT id FROM admissions WHERE event = ? AND bot = ?", (event, bot))

@@ -108,7 +108,7 @@ class Control:
     def decide(self, caller: Caller, tool: InboxDecide) -> Decided:
         if tool.until and tool.decision != Decision.DEFERRED:
             raise invalid("until", "goes only with the decision deferred")
-        admission, (held, limit) = caller.given(tool.id), self._assignments.slots()
-        deferral = Deferral(tool.until is not None, held < limit) if tool.decision == Decision.DEFERRED else None
+        admission, slot_is_free = caller.given(tool.id), self._assignments.free_slots() > 0
+        deferral = Deferral(tool.until is not None, slot_is_free) if tool.decision == Decision.DEFERRED else None
         admission.fire(_DECISIONS[tool.decision], deferral)
         return Decided(tool.id, Attention(admission.state))
