@@ -90,12 +90,30 @@ def test_a_picture_shows_each_edge_that_the_machine_takes_once_and_no_other(mach
 
 def test_edges_are_merged_folded_and_listed_and_a_hidden_rule_is_left_out():
     picture = picture_of(door())
-    assert {arrow.id: (arrow.tag, " ".join(arrow.label)) for arrow in picture.drawn} == {
-        "door-shut--ajar": ((), "push, kick [has_key and not is_stuck]"),
-        "door-ajar--open": ((), "push"),
-        "door-shut_ajar_open--gone": (("shut, ajar, open",), "remove"),
+    assert {arrow.id: " ".join(arrow.label) for arrow in picture.drawn} == {
+        "door-shut--ajar": "push, kick [has_key and not is_stuck]",
+        "door-ajar--open": "push",
     }
+    (folded,) = picture.tag(picture.nodes[-1])
+    assert (folded.id, folded.label, folded.origin) == (
+        "door-shut_ajar_open--gone",
+        ("remove",),
+        ("from shut, ajar, open",),
+    )
     assert picture.loop(picture.nodes[0]).label == ("knock",)
+
+
+@pytest.mark.parametrize(
+    ("guards", "label"),
+    [
+        ([{"when": "has_key"}, {"when": "is_stuck"}], "kick [has_key or is_stuck]"),
+        ([{"when": ("has_key", "is_stuck")}, {"when": "has_key"}], "kick [has_key]"),
+        ([{"when": "has_key"}, {"unless": "has_key"}], "kick"),
+    ],
+)
+def test_rules_with_one_outcome_share_their_simplest_guard(guards, label):
+    picture = picture_of(door(*(Edge("kick", "open", "broken", **each) for each in guards)))
+    assert " ".join(picture.arrow_for("open", "kick", "broken").label) == label
 
 
 @every_machine
@@ -111,7 +129,7 @@ def test_the_svg_has_one_element_for_each_state_and_arrow(machine):
     require("dot")
     picture = picture_of(machine)
     ids = [element.get("id") for element in ElementTree.fromstring(to_svg(picture)).iter() if element.get("id")]
-    tags = [arrow.tail_id for arrow in picture.arrows if arrow.tag]
+    tags = [node.tag_id + part for node in picture.nodes if picture.tag(node) for part in ("", "-line")]
     assert sorted(ids) == sorted([picture.name, *tags, *(each.id for each in picture.nodes + picture.arrows)])
 
 

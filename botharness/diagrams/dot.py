@@ -7,7 +7,7 @@ from html import escape
 
 from ..errors import Refused
 from .palette import FINAL, INITIAL, INK, LINE, NOTE, STATE, TAG, TAG_LINE
-from .picture import GENERATED, Node, Picture
+from .picture import GENERATED, Arrow, Picture
 
 _FONT = 'fontname="Arial,Helvetica,sans-serif"'
 _STYLE = (
@@ -15,11 +15,11 @@ _STYLE = (
     f'node [{_FONT}, shape=box, style="rounded,filled", margin="0.16,0.08", color="{LINE}", fontcolor="{INK}"]',
     f'edge [{_FONT}, fontsize=11, arrowsize=0.8, color="{LINE}", fontcolor="{INK}"]',
 )
-_TAG_STYLE = f'style="filled,dashed", color="{TAG_LINE}", fillcolor="{TAG}", fontsize=11, height=0.25, margin=0.06'
+_TAG_STYLE = f'style="filled,dashed", color="{TAG_LINE}", fillcolor="{TAG}", fontsize=11, margin=0.04'
 
 
 def to_dot(picture: Picture) -> str:
-    lines = [*_STYLE, *(_node(picture, node) for node in picture.nodes), *_arrows(picture)]
+    lines = [*_STYLE, *_nodes(picture), *_lines(picture)]
     body = "".join(f"    {line}\n" for line in lines)
     return f'// {GENERATED}\ndigraph "{picture.name}" {{\n    id="{picture.name}"\n{body}}}\n'
 
@@ -41,26 +41,39 @@ def svg_stamp(picture: Picture) -> str:
     return f"<!-- {GENERATED} DOT {hashlib.sha256(to_dot(picture).encode()).hexdigest()[:16]} -->\n"
 
 
-def _node(picture: Picture, node: Node) -> str:
-    rows = f"<tr><td><b>{escape(node.state)}</b></td></tr>"
-    if loop := picture.loop(node):
-        text = f'<font point-size="11" color="{NOTE}">↻ {"<br/>".join(map(escape, loop.label))}</font>'
-        # Graphviz gives a cell an element of its own only if it has a link.
-        rows += f'<tr><td id="{loop.id}" href="#{node.id}" title="keeps the state">{text}</td></tr>'
-    fill = INITIAL if node.initial else FINAL if node.final else STATE
-    look = f'fillcolor="{fill}", penwidth={2.5 if node.final else 1}'
-    return f'"{node.id}" [id="{node.id}", {look}, label=<<table border="0" cellspacing="0">{rows}</table>>]'
+def _nodes(picture: Picture) -> Iterator[str]:
+    for node in picture.nodes:
+        rows = f"<tr><td><b>{escape(node.state)}</b></td></tr>"
+        if loop := picture.loop(node):
+            rows += _row(loop, f'<font point-size="11" color="{NOTE}">↻ {_text(loop.label)}</font>')
+        fill = INITIAL if node.initial else FINAL if node.final else STATE
+        yield _table(node.id, f'fillcolor="{fill}", penwidth={2.5 if node.final else 1}', rows)
+        if tag := picture.tag(node):
+            rows = "".join(_row(arrow, f"<b>{_text(arrow.label)}</b><br/>{_text(arrow.origin)}") for arrow in tag)
+            yield _table(node.tag_id, _TAG_STYLE, rows)
 
 
-def _arrows(picture: Picture) -> Iterator[str]:
+def _table(id: str, look: str, rows: str) -> str:
+    return f'"{id}" [id="{id}", {look}, label=<<table border="0" cellspacing="0">{rows}</table>>]'
+
+
+def _row(arrow: Arrow, text: str) -> str:
+    # Graphviz gives a cell an element of its own only if it has a link.
+    return f'<tr><td id="{arrow.id}" href="#{arrow.dest.id}" title="to {arrow.dest.state}">{text}</td></tr>'
+
+
+def _text(lines: tuple[str, ...]) -> str:
+    return "<br/>".join(map(escape, lines))
+
+
+def _lines(picture: Picture) -> Iterator[str]:
     """States go down the page in their declared order, so an arrow to an earlier one is laid out backwards."""
     rank = {node: (node.final, index) for index, node in enumerate(picture.nodes)}
     for arrow in picture.drawn:
-        tail, head, label = arrow.tail_id, arrow.dest.id, "".join(f" {line} \\l" for line in arrow.label)
+        tail, head, label = arrow.sources[0], arrow.dest, "".join(f" {line} \\l" for line in arrow.label)
         options = f'id="{arrow.id}", label="{label}"'
-        if arrow.tag:
-            tag = "\\n".join(arrow.tag)
-            yield f'"{tail}" [id="{tail}", {_TAG_STYLE}, label="{tag}"]'
-        if rank[arrow.dest] < rank[arrow.sources[0]]:
+        if rank[head] < rank[tail]:
             tail, head, options = head, tail, f"{options}, dir=back"
-        yield f'"{tail}" -> "{head}" [{options}]'
+        yield f'"{tail.id}" -> "{head.id}" [{options}]'
+    for node in filter(picture.tag, picture.nodes):
+        yield f'"{node.tag_id}" -> "{node.id}" [id="{node.tag_id}-line", color="{TAG_LINE}", weight=10]'

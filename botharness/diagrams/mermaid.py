@@ -3,8 +3,7 @@
 from .palette import FINAL, INITIAL, INK, LINE, STATE, TAG, TAG_LINE
 from .picture import GENERATED, Picture
 
-_TAGS_ACROSS = 5
-_SPACING = '%%{init: {"flowchart": {"nodeSpacing": 25, "rankSpacing": 40, "padding": 8}}}%%'
+_PADDING = '%%{init: {"flowchart": {"padding": 8}}}%%'
 _CLASSES = (
     f"classDef state fill:{STATE},stroke:{LINE},color:{INK}",
     f"classDef initial fill:{INITIAL},stroke:{LINE},color:{INK}",
@@ -20,12 +19,14 @@ def to_mermaid(picture: Picture) -> str:
         label = f"<b>{node.state}</b>" + (f"<br>↻ {'<br>'.join(loop.label)}" if loop else "")
         lines.append(f'{_id(node.id)}("{label}"):::{"initial" if node.initial else "final" if node.final else "state"}')
     for arrow in picture.drawn:
-        tag = f'["{"<br>".join(arrow.tag)}"]:::tag' if arrow.tag else ""
-        lines.append(f'{_id(arrow.tail_id)}{tag} -->|"{"<br>".join(arrow.label)}"| {_id(arrow.dest.id)}')
-    # Mermaid sets tags side by side, and a page shrinks a wide chart until it cannot be read.
-    direction = "LR" if sum(bool(arrow.tag) for arrow in picture.arrows) > _TAGS_ACROSS else "TB"
+        lines.append(f'{_id(arrow.sources[0].id)} -->|"{"<br>".join(arrow.label)}"| {_id(arrow.dest.id)}')
+    for node in filter(picture.tag, picture.nodes):
+        rows = "<br>".join(
+            f"<b>{'<br>'.join(each.label)}</b><br>{'<br>'.join(each.origin)}" for each in picture.tag(node)
+        )
+        lines.append(f'{_id(node.tag_id)}["{rows}"]:::tag -.-> {_id(node.id)}')
     body = "".join(f"    {line}\n" for line in (*lines, *_CLASSES))
-    return f"%% {GENERATED}\n{_SPACING}\nflowchart {direction}\n{body}"
+    return f"%% {GENERATED}\n{_PADDING}\nflowchart TB\n{body}"
 
 
 def _id(id: str) -> str:

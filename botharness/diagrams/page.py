@@ -13,8 +13,9 @@ _LEGEND = """\
 |---|---|
 | a green state; a grey one with a heavy outline | the first state; a final one |
 | `trigger [guard]` | the edge is taken if the guard holds, and no rule above it in the table applies |
+| `a; b, c [guard]` | three edges that share an arrow; the guard is on `b` and `c` |
 | `trigger` with no guard | it is taken unless a guarded rule for that trigger applies |
-| an arrow from a yellow tag | an edge from each of the states that the tag lists |
+| a yellow tag | edges from each of the states that it lists, to the state that it points at |
 | `↻ trigger` in a state | an edge that acts, and keeps the state |
 
 Refusals and no-ops are only in the tables. For a state and a trigger, the first rule that applies is taken."""

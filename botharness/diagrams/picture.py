@@ -1,8 +1,8 @@
 """What a diagram shows, apart from any format: a machine's edges, merged until they can be read.
 
-Edges between the same two states share an arrow. An edge that leaves many states is drawn once, from
-a tag that lists them. One that keeps its state is listed inside that state. Refusals and no-ops move
-nothing, and are left to the tables.
+Edges between the same two states share an arrow. An edge that leaves many states is listed once, on
+a tag that points at its destination. One that keeps its state is listed inside that state. Refusals
+and no-ops move nothing, and are left to the tables.
 """
 
 from collections import defaultdict
@@ -38,6 +38,10 @@ class Node:
     initial: bool
     final: bool
 
+    @property
+    def tag_id(self) -> str:
+        return f"{self.id}-tag"
+
 
 @frozen
 class Arrow:
@@ -49,23 +53,20 @@ class Arrow:
     moves: tuple[Move, ...]
 
     @property
-    def tail_id(self) -> str:
-        """Where it starts: its tag, or else its one source."""
-        return f"{self.id}-tag" if self.tag else self.sources[0].id
-
-    @property
-    def tag(self) -> tuple[str, ...]:
-        """Short lines of text that list its sources, if it has several."""
-        return _lines(", ".join(node.state for node in self.sources)) if len(self.sources) > 1 else ()
+    def origin(self) -> tuple[str, ...]:
+        """Short lines of text that list its sources."""
+        return _lines(f"from {', '.join(node.state for node in self.sources)}")
 
     @property
     def label(self) -> tuple[str, ...]:
-        """Short lines of text: the triggers that share a guard, and then that guard in brackets."""
+        """Short lines of text: the triggers that share a guard, that guard in brackets, and `;` before any more."""
         triggers: dict[str, dict[str, None]] = defaultdict(dict)
         for move in self.moves:
             triggers[move.guard][move.trigger] = None
         lines: list[str] = []
         for guard in sorted(triggers, key=bool):
+            if lines:
+                lines[-1] += ";"
             names, brackets = ", ".join(triggers[guard]), f"[{guard}]" if guard else ""
             together = _lines(f"{names} {brackets}")
             lines += together if len(together) == 1 else _lines(names) + _lines(brackets)
@@ -82,8 +83,12 @@ class Picture:
 
     @property
     def drawn(self) -> list[Arrow]:
-        """The arrows that are lines."""
-        return [arrow for arrow in self.arrows if arrow.sources != (arrow.dest,)]
+        """The arrows that are lines from one state to another."""
+        return [arrow for arrow in self.arrows if len(arrow.sources) == 1 and arrow.sources != (arrow.dest,)]
+
+    def tag(self, node: Node) -> list[Arrow]:
+        """The arrows from several states, which are listed on the tag that points at this one."""
+        return [arrow for arrow in self.arrows if len(arrow.sources) > 1 and arrow.dest == node]
 
     def loop(self, node: Node) -> Arrow | None:
         """The arrow that is listed inside a state."""
@@ -147,6 +152,8 @@ def _moves(machine: Lifecycle) -> Iterator[Move]:
                 if not rule.guards:
                     break  # It hides the rules below it.
             for dest, options in ways.items():
+                if any([f"not {each[0]}"] in options for each in options if len(each) == 1):
+                    options = [[]]  # "a, or not a" always holds.
                 # "a and b, or a" says no more than "a".
                 weakest = [each for each in options if not any(set(other) < set(each) for other in options)]
                 yield Move(source, trigger, dest, " or ".join(" and ".join(each) for each in weakest))
