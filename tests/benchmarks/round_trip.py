@@ -16,6 +16,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from itertools import cycle
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -30,7 +31,8 @@ FORMS = {
     OURS: "on_botharness:local_engine",
     "LangGraph, threads": "on_langgraph:threads",
     "LangGraph, asyncio": "on_langgraph:tasks",
-    "DBOS, send and recv": "on_dbos:messages",
+    "DBOS, messages, 1 ms poll": "on_dbos:messages_1ms",
+    "DBOS, messages, 5 ms poll": "on_dbos:messages_5ms",
     "DBOS, a call a turn": "on_dbos:calls",
 }
 PEER_PACKAGES = ("langgraph", "langgraph-checkpoint-sqlite", "dbos")
@@ -114,7 +116,7 @@ def draw(runs, path):
 
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     rate, latency = figure.subplots(1, 2)
-    for name, marker in zip(names_in(runs), "osD^v", strict=False):
+    for name, marker in zip(names_in(runs), cycle("osD^v<")):
         points = {bots: median(rounds) for (each, bots), rounds in runs.items() if each == name}
         style = {"marker": marker, "markersize": 4, "linewidth": 2.5 if name == OURS else 1.2}
         rate.plot(list(points), [it.rate for it in points.values()], label=name, **style)
@@ -129,7 +131,7 @@ def draw(runs, path):
         axes.minorticks_off()
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=len(FORMS), frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": OURS}):
         figure.savefig(path, metadata={"Date": None})
 

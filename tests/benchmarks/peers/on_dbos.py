@@ -1,8 +1,9 @@
 """DBOS on SQLite, in two forms.
 
-`messages` is how DBOS would be used: two workflows that `send` and `recv`, with a step for each turn, and its
-polling at the shortest interval that it allows. `calls` is LangGraph's form: a workflow call for each turn, and
-nothing to poll. There the caller carries each turn's output to the next, so the hand-over is not durable.
+`messages` is how DBOS would be used: two workflows that `send` and `recv`, with a step for each turn. It runs with
+its polling at the shortest interval that it allows, and at a longer one, since the polling itself takes CPU.
+`calls` is LangGraph's form: a workflow call for each turn, and nothing to poll. There the caller carries each
+turn's output to the next, so the hand-over is not durable.
 """
 
 from contextlib import asynccontextmanager
@@ -14,7 +15,6 @@ from sqlalchemy.pool import Pool
 
 from . import ANSWER, QUESTION, Runtime, outcome, pragmas_of
 
-POLL_SECONDS = 0.001
 DEFAULT_POLL_SECONDS = 1.0
 
 
@@ -88,5 +88,6 @@ async def launched(trip, poll_seconds, folder, bots):
         DBOS.destroy()
 
 
-messages = partial(launched, trip_by_messages, POLL_SECONDS)
+messages_1ms = partial(launched, trip_by_messages, 0.001)
+messages_5ms = partial(launched, trip_by_messages, 0.005)
 calls = partial(launched, trip_by_calls, DEFAULT_POLL_SECONDS)
