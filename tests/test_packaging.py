@@ -96,7 +96,18 @@ def test_the_command_runs_the_demo_and_draws_the_machines(python, site, tmp_path
     assert "flowchart" in (tmp_path / "diagrams/ask.mmd").read_text("utf-8")
 
 
-def test_a_missing_extra_gives_its_install_command(python):
-    message = python("-c", "try: from botharness import ModelAgent\nexcept ModuleNotFoundError as error: print(error)")
-    assert "pip install '.[ai]'" in message
-    assert "ai" in PROJECT["optional-dependencies"]
+@pytest.mark.parametrize(
+    ("extra", "use"),
+    [
+        ("ai", "from botharness import ModelAgent"),
+        ("feishu", "import botharness.providers.feishu"),
+        ("memory", "import botharness.memory.git"),
+        ("temporal", "import botharness.engines.temporal"),
+        ("testing", "import botharness.testing.engine_kit"),
+        ("webhooks", "import botharness.providers.webhook"),
+    ],
+)
+def test_a_missing_extra_gives_its_install_command(python, extra, use):
+    message = python("-c", f"try: {use}\nexcept ModuleNotFoundError as error: print(error)")
+    assert f"pip install '.[{extra}]'" in message
+    assert extra in PROJECT["optional-dependencies"]
