@@ -95,6 +95,14 @@ class Kernel:
         self.inbox.tick()
         self.outbox.tick()
 
+    def halt(self) -> None:
+        """Start no turn, delivery or send until `proceed`. This is not stored."""
+        self.orchestrators.halted = self.assignments.halted = self.outbox.halted = True
+
+    def proceed(self) -> None:
+        self.orchestrators.halted = self.assignments.halted = self.outbox.halted = False
+        self._stir_all()
+
     def is_running(self) -> bool:
         """Whether a turn, a stop or a send is under way."""
         busy = self.assignments.is_busy() or self.orchestrators.is_busy() or self.outbox.is_sending()
@@ -186,11 +194,18 @@ class Kernel:
     def add_bot(self, name: str, instructions: str | None, model: str | None) -> None:
         self.orchestrators.ensure(self.bots.put(name, instructions, model).id)
 
+    def update_bot(self, actor: str, name: str, instructions: str | None, model: str | None) -> bool:
+        changed = self.bots.update(self.bots.named(name).id, instructions, model)
+        if changed:
+            self.renew_orchestrator(actor, name)
+        return changed
+
     def remove_bot(self, actor: str, name: str) -> None:
         bot = self.bots.named(name).id
         for grant in self.grants.in_force(bot):
             self.grants.revoke(actor, grant.id)
         self.memories.detach(actor, name)
+        self.messaging.accounts.release(actor, bot)
         self.bots.remove(bot)
         for assignment in self.assignments.unstopped(bot):
             assignment.fire("stop")
@@ -223,13 +238,16 @@ class Kernel:
         """Let a restored profile run."""
         if self.store.setting("paused"):
             self.configure(actor, "paused", 0)
-            self.inbox.stir_all()
-            self.outbox.stir_all()
-            self.assignments.stir_all()
+            self._stir_all()
 
     def set_wake(self, actor: str, bot: str, source: Source, wake: Wake | None) -> None:
-        self.inbox.policy.override(self.bots.named(bot).id, source, 0, wake)
+        self.inbox.policy.override(self.bots.named(bot).id, source, wake)
         self.store.audit(actor, "set_wake", f"{bot}: {source}={wake or 'default'}")
+
+    def _stir_all(self) -> None:
+        self.inbox.stir_all()
+        self.outbox.stir_all()
+        self.assignments.stir_all()
 
     def _session(self, session_id: str) -> Session:
         return self.sessions[ids.number(ids.SESSION, session_id)]

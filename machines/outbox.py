@@ -31,7 +31,7 @@ class OutboxModel(Model, Protocol):
         """Was the message that it replies to recalled?"""
 
     def is_authorized(self, cue: Any) -> bool:
-        """Is its bot still there, and its Service Grant, if it needs one, still in force?"""
+        """Are its bot, the provider's capability, and its Service Grant if it needs one, all still there?"""
 
     def predates_restore(self, cue: Any) -> bool:
         """Is it for work that the profile this one was restored from may have finished?"""
@@ -62,6 +62,7 @@ OUTBOX = Lifecycle(
         # Everything is checked again just before each attempt.
         Ignore("send",  PENDING,                    unless="is_ready"),
         Edge("send",    PENDING,   CANCELLED,       when="is_recalled"),
+        Edge("send",    PENDING,   UNKNOWN_OUTCOME, when="is_in_doubt", unless="is_authorized"),
         Edge("send",    PENDING,   CANCELLED,       unless="is_authorized", then="notify"),
         Edge("send",    PENDING,   UNKNOWN_OUTCOME, when="predates_restore"),
         Edge("send",    PENDING,   UNKNOWN_OUTCOME, when="is_in_doubt", unless="may_repeat"),

@@ -130,7 +130,7 @@ class Assignments:
         self.registry.snapshots.check_scope(session, call.subagent_id, tool)
         if isinstance(tool, ReportToOrchestrator):
             return self._report(assignment, tool)
-        return self.registry.snapshots.call_optional(session, tool, assignment.request)
+        return self.registry.snapshots.call_optional(session, tool, [assignment.request])
 
     def next_intent(self, session: int) -> int | None:
         """The intent in flight, else the oldest that waits."""

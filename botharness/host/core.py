@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Self
@@ -53,11 +53,13 @@ class Core:
         engine: Engine,
         clock: Clock | None = None,
         policy: Policy | None = None,
+        prepare: Callable[[Self], Awaitable[object]] | None = None,
         prepare_memory: Callable[[Memory], object] | None = None,
     ) -> AsyncIterator[Self]:
         """Take the profile's lease, migrate it, and reconcile what its last Host left unfinished.
 
         Leaving the block gives running turns 5 s, and then cancels them. They are not lost.
+        `prepare` may change grants and settings, and connect providers, before anything runs, is sent or is heard.
         `prepare_memory` is given each `Memory` before its first use, to add listeners that no call can miss.
         """
         path, clock = Path(folder).absolute(), clock or SystemClock()
@@ -77,7 +79,12 @@ class Core:
             stack.push_async_callback(engine.close)
             stack.push_async_callback(host._halt)
             kernel.assignments.models = engine.models
+            kernel.halt()
             await link.restart()
+            if prepare:
+                await prepare(host)
+            await pump.writer.run(kernel.proceed)
+            pump.prepared.set()
             stack.push_async_callback(host._wind_down)
             yield host
 
@@ -126,7 +133,8 @@ class Core:
             await self._pump.wait_while(self._kernel.is_running)
 
     async def _halt(self) -> None:
-        kernel = self._kernel
-        self._pump.closing = kernel.orchestrators.halted = kernel.assignments.halted = kernel.outbox.halted = True
+        self._pump.closing = True
+        self._pump.prepared.set()
+        self._kernel.halt()
         self._link.disconnect()
         await self._pump.cancel_tasks()

@@ -42,6 +42,7 @@ class ProviderLink:
         self._messaging = pump.kernel.messaging
 
     async def ingest(self, event: InboundEvent) -> None:
+        await self._pump.prepared.wait()
         event, name, ingress = _checked(event), self.provider.name, self._messaging.ingress
         attachments: tuple[Attachment, ...] = ()
         if (

@@ -26,6 +26,7 @@ class Pump:
         self.clock = clock
         self.writer = Writer(kernel.store, seal=kernel.seal, committed=self._committed)
         self.closing = self.closed = False
+        self.prepared = asyncio.Event()
         self.effects: dict[type, Callable[[Any], None]] = {
             Alarm: self._set_alarm,
             Replied: lambda effect: self._tell(effect.message.reply_to, effect.message),

@@ -1,8 +1,10 @@
 """The Host's commands for Memory."""
 
 import os
+from pathlib import Path
 
 from ..memory import Memory
+from ..registry.memories import already_attached
 from ..text import checked_name, checked_text
 from .core import APPLICATION, Core
 
@@ -20,7 +22,11 @@ class Remember(Core):
 
         bot, actor = checked_name("bot", bot), checked_name("actor", actor)
         persona = None if persona is None else checked_text("persona", persona)
-        await self._query(self._kernel.bots.named, bot)  # Before anything is made on disk.
+        kernel = self._kernel
+        # Refuse before anything is made on disk. If the old folder is gone, this may be the same Memory, moved.
+        attached = await self._query(lambda: kernel.memories.of_bot(kernel.bots.named(bot).id))
+        if attached and attached.folder != Path(folder).resolve() and attached.folder.exists():
+            raise already_attached(bot, attached)
         memory = self._link.memories[await create_or_adopt(folder)]
         if persona is not None:
             await memory.ensure_persona(persona)

@@ -1,11 +1,12 @@
 """The Host's commands for bots, settings and Workspace Grants."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..engines.protocol import WorkspaceGrant
 from ..errors import invalid
-from ..inbox.policy import Source, Wake
+from ..inbox.policy import ChannelMode, Source, Wake
 from ..text import checked_int, checked_name, checked_text, well_formed
 from ..tools.base import checked_choice
 from .core import APPLICATION, Core
@@ -19,9 +20,16 @@ class Setup(Core):
 
         New `instructions` or a new `model` reach its Orchestrator after `renew_orchestrator`.
         """
-        instructions = None if instructions is None else checked_text("instructions", instructions)
-        model = None if model is None else checked_name("model", model)
-        await self._command(APPLICATION, self._kernel.add_bot, checked_name("name", name), instructions, model)
+        await self._command(
+            APPLICATION, self._kernel.add_bot, checked_name("name", name), *_character(instructions, model)
+        )
+
+    async def update_bot(
+        self, name: str, *, instructions: str | None, model: str | None, actor: str = APPLICATION
+    ) -> bool:
+        """Set both, None included. If either changed, renew the Orchestrator and return True."""
+        actor, name = checked_name("actor", actor), checked_name("name", name)
+        return await self._command(actor, self._kernel.update_bot, actor, name, *_character(instructions, model))
 
     async def remove_bot(self, name: str, *, actor: str = APPLICATION) -> None:
         """Stop its Assignments, abort its turn, ignore its Inbox and revoke its grants. Its history stays."""
@@ -59,6 +67,24 @@ class Setup(Core):
         actor, choice = checked_name("actor", actor), None if wake is None else checked_choice("wake", wake, Wake)
         bot, kind = checked_name("bot", bot), checked_choice("source", source, Source)
         await self._command(actor, self._kernel.set_wake, actor, bot, kind, choice)
+
+    async def set_wake_policy(
+        self,
+        bot: str,
+        *,
+        sources: Mapping[str, str] | None = None,
+        channels: Mapping[str, str] | None = None,
+        actor: str = APPLICATION,
+    ) -> bool:
+        """Replace all of a bot's overrides, by `Source` and by Channel. Returns whether that changed anything."""
+        actor, bot = checked_name("actor", actor), checked_name("bot", bot)
+        wakes = {
+            checked_choice("source", s, Source): checked_choice("wake", w, Wake) for s, w in (sources or {}).items()
+        }
+        modes = {
+            checked_text("channel", c): checked_choice("mode", m, ChannelMode) for c, m in (channels or {}).items()
+        }
+        return await self._command(actor, self._kernel.messaging.channels.set_wake_policy, actor, bot, wakes, modes)
 
     async def grant_workspace(
         self,
@@ -103,3 +129,10 @@ class Setup(Core):
         """The bot's grants in force."""
         bot, kernel = checked_name("bot", bot), self._kernel
         return await self._query(lambda: kernel.grants.in_force(kernel.bots.named(bot).id))
+
+
+def _character(instructions: str | None, model: str | None) -> tuple[str | None, str | None]:
+    return (
+        None if instructions is None else checked_text("instructions", instructions),
+        None if model is None else checked_name("model", model),
+    )

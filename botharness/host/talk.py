@@ -11,6 +11,7 @@ from ..messaging.posts import Post
 from ..text import checked_int, checked_name, checked_names, checked_text
 from ..tools.assignments import Page
 from ..tools.base import checked_choice
+from ..tools.messaging import ChannelInfo
 from .core import APPLICATION, Core, human
 
 MAX_READ = 10_000
@@ -142,6 +143,10 @@ class Talk(Core):
         actor, members = checked_name("actor", actor), (checked_names("bots", bots), checked_names("humans", humans))
         add, channel = self._kernel.messaging.channels.add, checked_name("channel", channel)
         await self._command(actor, add, actor, channel, *members, _mode(mode))
+
+    async def channels(self) -> list[ChannelInfo]:
+        """The profile's own Channels, with all their members."""
+        return await self._query(self._kernel.messaging.channels.all)
 
     async def leave_channel(
         self, channel: str, *, bots: Iterable[str] = (), humans: Iterable[str] = (), actor: str = APPLICATION

@@ -86,8 +86,8 @@ class Inbox:
             else:
                 self._schedule(admission)
 
-    def revise(self, message: SourceEvent, revision: SourceEvent, *, mentioned: bool) -> None:
-        for admission in self.admissions.find("SELECT id FROM admissions WHERE event = ?", (message.id,)):
+    def revise(self, message: SourceEvent, revision: SourceEvent, bots: Iterable[int], *, mentioned: bool) -> None:
+        for admission in [admission for bot in bots for admission in self._of_event(message.id, bot)]:
             source = Source.MENTION if mentioned and admission.source == Source.CHANNEL else admission.source
             admission.fire("revise", Revised(revision, source))
 
@@ -192,6 +192,9 @@ class Inbox:
         verdict = (
             policy.triggered(Arrival(self._bots[bot].name, source, as_item(event))) if policy.rules.triggers else None
         )
+        if verdict is False:
+            detail = f"{ids.EVENT}{event.id} was left out of the Inbox of {self._bots[bot].name}"
+            self._store.audit(f"policy {policy.revision}", "inbox_trigger", detail)
         if verdict is False or not (verdict or invited) or self._bots[bot].removed:
             return None
         return policy.overridden(bot, source, event.conversation) or verdict or DEFAULTS[source]

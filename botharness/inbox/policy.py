@@ -1,7 +1,7 @@
 """Policy: which events get a bot's attention and when, and what bots may send. No model has a say in it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import Literal
 
@@ -83,6 +83,7 @@ class Draft:
     is_reply: bool
 
 
+_Overrides = dict[tuple[str, int], str | None]
 Trigger = Callable[[Arrival], Wake | Literal[False] | None]
 
 
@@ -126,23 +127,20 @@ class PolicyInForce:
 
     def overridden(self, bot: int, source: Source, conversation: int | None) -> str | None:
         """A Human's choice for this conversation, else for this source."""
-        overrides: dict[tuple[str, int], str] | None = self._store.remembered.get(("wake_overrides", bot))
-        if overrides is None:
-            rows = self._store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
-            overrides = self._store.remembered["wake_overrides", bot] = {row[:2]: row[2] for row in rows}
+        overrides = self._overrides(bot)
         return overrides.get((source, conversation or 0)) or overrides.get((source, 0))
 
-    def override(self, bot: int, source: Source, conversation: int, wake: Wake | None) -> None:
-        key = (bot, source, conversation)
-        self._store.all("DELETE FROM wake_overrides WHERE (bot, source, conversation) = (?,?,?)", key)
-        if wake:
-            self._store.all("INSERT INTO wake_overrides VALUES (?,?,?,?)", (*key, wake))
-        self._store.remembered.pop(("wake_overrides", bot), None)
-        self._store.set_setting("policy_revision", self._store.setting("policy_revision") + 1)
+    def override(self, bot: int, source: Source, wake: Wake | None) -> None:
+        self._replace(bot, self._overrides(bot) | {(source, 0): wake})
 
     def set_mode(self, bot: int, channel: int, mode: ChannelMode | None) -> None:
-        for source, wake in zip((Source.CHANNEL, Source.MENTION), _MODES[mode] if mode else (None, None), strict=True):
-            self.override(bot, source, channel, wake)
+        self._replace(bot, self._overrides(bot) | _of_mode(channel, mode))
+
+    def set_all(self, bot: int, wakes: Mapping[Source, Wake], modes: Mapping[int, ChannelMode]) -> bool:
+        overrides: _Overrides = {(source, 0): wake for source, wake in wakes.items()}
+        for channel, mode in modes.items():
+            overrides |= _of_mode(channel, mode)
+        return self._replace(bot, overrides)
 
     def permit(self, draft: Draft) -> None:
         try:
@@ -153,3 +151,25 @@ class PolicyInForce:
         if reason:
             message = f"Messaging Policy {self.revision} forbids this message: {well_formed(clip(str(reason), 500))}"
             raise Refused("policy-denied", message, details={"policy_revision": self.revision})
+
+    def _overrides(self, bot: int) -> _Overrides:
+        overrides: _Overrides | None = self._store.remembered.get(("wake_overrides", bot))
+        if overrides is None:
+            rows = self._store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
+            overrides = self._store.remembered["wake_overrides", bot] = {row[:2]: row[2] for row in rows}
+        return overrides
+
+    def _replace(self, bot: int, overrides: _Overrides) -> bool:
+        overrides = {key: wake for key, wake in overrides.items() if wake}
+        if overrides == self._overrides(bot):
+            return False
+        self._store.all("DELETE FROM wake_overrides WHERE bot = ?", (bot,))
+        self._store.many("INSERT INTO wake_overrides VALUES (?,?,?,?)", [(bot, *k, w) for k, w in overrides.items()])
+        self._store.remembered["wake_overrides", bot] = overrides
+        self._store.set_setting("policy_revision", self._store.setting("policy_revision") + 1)
+        return True
+
+
+def _of_mode(channel: int, mode: ChannelMode | None) -> _Overrides:
+    others, mentions = _MODES[mode] if mode else (None, None)
+    return {(Source.CHANNEL, channel): others, (Source.MENTION, channel): mentions}

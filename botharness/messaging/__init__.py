@@ -19,6 +19,6 @@ class Messaging:
         self.accounts = Accounts(store, bots, conversations)
         self.outbox = Outbox(store, events, bots, conversations, self.accounts, inbox)
         self.posts = Posts(store, events, bots, conversations, inbox, self.outbox)
-        self.channels = Channels(store, events, bots, conversations, inbox, self.posts)
-        self.revisions = Revisions(events, inbox, self.posts)
+        self.channels = Channels(store, events, bots, conversations, self.accounts, inbox, self.posts)
+        self.revisions = Revisions(events, conversations, inbox, self.posts)
         self.ingress = Ingress(store, events, bots, conversations, self.accounts, inbox, self.posts, self.revisions)

@@ -104,6 +104,17 @@ class Accounts:
     def __getitem__(self, id: int) -> Account:
         return Account(*self._store.all("SELECT * FROM accounts WHERE id = ?", (id,))[0])
 
+    def of_bot(self, bot: int) -> list[Account]:
+        return [Account(*row) for row in self._store.all("SELECT * FROM accounts WHERE bot = ?", (bot,))]
+
+    def release(self, actor: str, bot: int) -> None:
+        """The bot is being removed, so nothing stays allowed or granted through its accounts."""
+        for grant in self.grants():
+            if grant.bot == self._bots[bot].name:
+                self.revoke(actor, grant.id)
+        for table in ("allowed", "strangers"):
+            self._store.all(f"DELETE FROM {table} WHERE account IN (SELECT id FROM accounts WHERE bot = ?)", (bot,))
+
     def chat(self, account: Account, chat_id: str) -> Conversation:
         title = f"{account.name}:{chat_id}"
         return self._conversations.ensure(Place.CHAT, account.id, chat_id, title=title, bots=(account.bot,))
@@ -122,6 +133,11 @@ class Accounts:
         sql = "SELECT 1 FROM allowed WHERE account = ?1 AND kind = 'sender' AND id = ?2"
         sql += " UNION ALL SELECT 1 FROM allowed WHERE account = ?1 AND kind = 'chat' AND id = ?3"
         return bool(self._store.all(sql, (account.id, sender_id, chat_id)))
+
+    def may_hear_in(self, account: Account, chat_id: str) -> bool:
+        """Whether a message that has yet to come to this chat could be one that is heard."""
+        sql = "SELECT 1 FROM allowed WHERE account = ? AND (kind = 'sender' OR id = ?) LIMIT 1"
+        return bool(self._store.all(sql, (account.id, chat_id)))
 
     def allowances(self) -> list[Allowance]:
         sql = "SELECT name, kind, allowed.id FROM allowed JOIN accounts ON accounts.id = account"

@@ -1,13 +1,13 @@
 """Channels' membership, and reading any conversation. What is read shows each message as last revised."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from .. import ids
 from ..cursors import Position, page_size, paged, position
 from ..errors import invalid
 from ..events import Events, SourceEvent, as_message
 from ..inbox.inbox import Inbox
-from ..inbox.policy import ChannelMode
+from ..inbox.policy import ChannelMode, Source, Wake
 from ..items import Message
 from ..registry.bots import Bots
 from ..registry.sessions import Session
@@ -16,6 +16,7 @@ from ..text import clip
 from ..tools import ChannelRead
 from ..tools.assignments import Page
 from ..tools.messaging import ChannelInfo, ChannelLine
+from .accounts import Accounts
 from .conversations import Conversation, Conversations, Place
 from .posts import Posts
 
@@ -27,12 +28,20 @@ _NEWEST: Position = (float("inf"), 0)
 
 class Channels:
     def __init__(
-        self, store: Store, events: Events, bots: Bots, conversations: Conversations, inbox: Inbox, posts: Posts
+        self,
+        store: Store,
+        events: Events,
+        bots: Bots,
+        conversations: Conversations,
+        accounts: Accounts,
+        inbox: Inbox,
+        posts: Posts,
     ) -> None:
         self._store = store
         self._events = events
         self._bots = bots
         self._conversations = conversations
+        self._accounts = accounts
         self._inbox = inbox
         self._posts = posts
 
@@ -54,8 +63,22 @@ class Channels:
 
     def set_mode(self, actor: str, name: str, channel: str, mode: ChannelMode | None) -> None:
         bot = self._bots.named(name).id
-        self._inbox.policy.set_mode(bot, self._conversations.of_bot(bot, channel).id, mode)
+        self._inbox.policy.set_mode(bot, self._heard_in(bot, channel), mode)
         self._store.audit(actor, "set_channel_mode", f"{name} in {channel}: {mode or 'default'}")
+
+    def set_wake_policy(
+        self, actor: str, name: str, wakes: Mapping[Source, Wake], modes: Mapping[str, ChannelMode]
+    ) -> bool:
+        bot = self._bots.named(name).id
+        changed = self._inbox.policy.set_all(bot, wakes, {self._heard_in(bot, c): mode for c, mode in modes.items()})
+        if changed:
+            listed = ", ".join(f"{key}={value}" for key, value in [*wakes.items(), *modes.items()])
+            self._store.audit(actor, "set_wake_policy", f"{name}: {listed or 'defaults'}")
+        return changed
+
+    def all(self) -> list[ChannelInfo]:
+        rows = self._store.all("SELECT id FROM conversations WHERE kind = 'channel' ORDER BY name")
+        return [self._info(self._conversations[id], None) for (id,) in rows]
 
     def of_bot(self, bot: int, limit: int, cursor: str | None) -> Page[ChannelInfo]:
         listing, limit = ("channels", bot), page_size(limit)
@@ -89,7 +112,7 @@ class Channels:
     def tools(self, session: Session) -> tuple[str, ...]:
         return (ChannelRead.tool_name,) if session.source else ()
 
-    def call(self, session: Session, tool: ChannelRead, cause: int | None) -> Page[ChannelLine]:
+    def call(self, session: Session, tool: ChannelRead, causes: list[int]) -> Page[ChannelLine]:
         """An Assignment reads only the conversation, and the thread, of the message that it was created for."""
         event = self._events[session.source or 0]
         if tool.channel is not None or tool.thread_id is not None:
@@ -128,12 +151,19 @@ class Channels:
         for human in humans:
             self._conversations.set_human(place.id, human, member=member)
 
-    def _info(self, place: Conversation) -> ChannelInfo:
-        bots = [self._bots[bot] for bot in self._conversations.bots(place.id)[:MAX_NAMES_SHOWN]]
+    def _heard_in(self, bot: int, channel: str) -> int:
+        """A Channel of the bot's, or a chat of one of its accounts, even before anything was said there."""
+        for account in self._accounts.of_bot(bot):
+            if channel.startswith(f"{account.name}:"):
+                return self._accounts.chat(account, channel.removeprefix(f"{account.name}:")).id
+        return self._conversations.of_bot(bot, channel).id
+
+    def _info(self, place: Conversation, limit: int | None = MAX_NAMES_SHOWN) -> ChannelInfo:
+        bots = [self._bots[bot] for bot in self._conversations.bots(place.id)[:limit]]
         return ChannelInfo(
             f"{ids.CONVERSATION}{place.id}",
             place.title,
             tuple(bot.name for bot in bots if not bot.removed),
-            tuple(self._conversations.humans(place.id)[:MAX_NAMES_SHOWN]),
+            tuple(self._conversations.humans(place.id)[:limit]),
             place.kind == Place.CHAT,
         )

@@ -17,6 +17,8 @@ from .revisions import Revisions
 
 EARLY_SECONDS = 24 * 3600.0
 """How long a revision waits for its message. Providers stop redelivering well before then."""
+MAX_EARLY = 1000
+EXCHANGE_SECONDS = 3600.0
 
 SCHEMA = """
 CREATE TABLE early_revisions (
@@ -26,6 +28,8 @@ CREATE TABLE early_revisions (
 CREATE INDEX early_revisions_by_message ON early_revisions (account, chat, message);
 CREATE INDEX early_revisions_by_time ON early_revisions (received);
 """
+
+_DROP_EARLY = "DELETE FROM early_revisions WHERE received < ? OR rowid <= (SELECT max(rowid) FROM early_revisions) - ?"
 
 
 class Ingress:
@@ -62,6 +66,7 @@ class Ingress:
                 self._store_message(account, event, attachments)
             elif not stored and not event.sender.is_self:
                 self._accounts.note_stranger(account, event)
+                self._take_early(account, event)
             return
         edit = event if isinstance(event, InboundEdit) else None
         revision = (
@@ -71,9 +76,9 @@ class Ingress:
         )
         if chat and stored:
             self._revise(account, chat, stored, *revision)
-        else:
+        elif self._accounts.may_hear_in(account, event.chat_id):
             now = self._store.now()
-            self._store.all("DELETE FROM early_revisions WHERE received < ?", (now - EARLY_SECONDS,))
+            self._store.all(_DROP_EARLY, (now - EARLY_SECONDS, MAX_EARLY - 1))
             row = (account.id, event.chat_id, event.message_id, now, *revision)
             self._store.all("INSERT INTO early_revisions VALUES (?,?,?,?,?,?,?,?)", row)
 
@@ -88,9 +93,7 @@ class Ingress:
         chat, sender = self._accounts.chat(account, message.chat_id), message.sender
         quoted = self._conversations.keyed(chat.id, message_key(message.reply_to)) if message.reply_to else None
         parent = self._events.get(quoted or 0)
-        # A provider carries no chain, so another bot's message continues whatever was said before it.
-        before = self._posts.last_in(chat) if sender.is_bot else None
-        origin = Provenance(before.id, None, before.chain, before.hops + 1) if before else None
+        origin = self._continued(chat) if sender.is_bot else None
         post = Post(
             Actor(f"{account.name}:{sender.id}", ActorKind.BOT if sender.is_bot else ActorKind.HUMAN),
             message.text,
@@ -106,13 +109,23 @@ class Ingress:
         self._conversations.keep_key(chat.id, message_key(message.message_id), event.id)
         source = Source.DM if message.direct else Source.MENTION if message.mentioned else Source.CHANNEL
         self._inbox.announce(event, {account.bot: source}, channel=None if message.direct else chat.id)
-        early = self._store.all(
+        for revision in self._take_early(account, message):
+            self._revise(account, chat, event.id, *revision)
+
+    def _take_early(self, account: Account, message: InboundMessage) -> list[tuple[str, float, bool, str]]:
+        return self._store.all(
             "DELETE FROM early_revisions WHERE (account, chat, message) = (?,?,?)"
             " RETURNING kind, placed, mentioned, text",
             (account.id, message.chat_id, message.message_id),
         )
-        for revision in early:
-            self._revise(account, chat, event.id, *revision)
+
+    def _continued(self, chat: Conversation) -> Provenance | None:
+        """A provider carries no chain, so another bot's message continues a recent exchange with ours."""
+        last = self._posts.last_in(chat)
+        if last is None or last.actor_kind != ActorKind.BOT or last.at < self._store.now() - EXCHANGE_SECONDS:
+            return None
+        is_ours = "message_id" not in last.details
+        return Provenance(last.id, None, last.chain, last.hops + is_ours) if is_ours or last.hops else None
 
     def _revise(
         self, account: Account, chat: Conversation, id: int, kind: str, placed: float, mentioned: bool, text: str
@@ -122,6 +135,9 @@ class Ingress:
         key, message = f"{kind}:{id}:{said}", self._events.get(id)
         if message is None or self._conversations.keyed(chat.id, key):
             return
-        if self._accounts.hears(account, message.actor_id.removeprefix(f"{account.name}:"), chat.name) or not text:
+        if (
+            self._accounts.hears(account, message.actor_id.removeprefix(f"{account.name}:"), chat.name)
+            or kind == RevisionKind.RECALL
+        ):
             revision = self._revisions.revise(message, RevisionKind(kind), text, placed, mentioned=bool(mentioned))
             self._conversations.keep_key(chat.id, key, revision.id)

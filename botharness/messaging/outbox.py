@@ -103,8 +103,14 @@ class OutboxIntent(Row, OutboxModel):
 
     def is_authorized(self, cue: object) -> bool:
         outbox = self.outbox
-        chat = outbox.conversations[self.conversation]
-        return not outbox.bots[self.bot].removed and self.service_grant in (None, outbox.accounts.grant_for(chat))
+        account, chat = outbox.accounts[self.account], outbox.conversations[self.conversation]
+        if outbox.bots[self.bot].removed:
+            return False
+        return (
+            account.sends and self.service_grant == outbox.accounts.grant_for(chat)
+            if self.service_grant
+            else account.replies
+        )
 
     def predates_restore(self, cue: object) -> bool:
         return not self.approved and self.message.chain <= self.store.setting("restored_at_id")
@@ -150,7 +156,10 @@ class OutboxIntent(Row, OutboxModel):
         self.store.effects.append(Alarm(self.due_at))
 
     def notify(self, attempt: Attempt | None) -> None:
-        outbox, why = self.outbox, self.reason if attempt else "its Service Grant was revoked"
+        outbox, why = (
+            self.outbox,
+            self.reason if attempt else "its Service Grant was revoked, or the provider can no longer send it",
+        )
         what = f"Only the first {self.sent:,} characters of your message were" if self.sent else "Your message was not"
         text, origin = f"{what} delivered: {why}", Provenance.after(self.message)
         event = outbox.events.add(Kind.UNDELIVERED, self.bot, HOST, text, origin, about=self.event)

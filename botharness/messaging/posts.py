@@ -154,7 +154,10 @@ class Posts:
         *,
         invited: bool = True,
     ) -> str:
-        content = "" if post.key is None else f"{post.attachments}{post.text}"
+        named = sorted(audience) if place.kind == Place.SYSTEM and invited else None
+        content = (
+            "" if post.key is None else f"{post.attachments}{post.mentions}{parent and parent.id}{named}{post.text}"
+        )
         id = None if post.key is None else self._conversations.keyed(place.id, post.key, content)
         if id is None:
             event = self.store(place, post, None, parent, place.scope if place.kind == Place.DM else None)

@@ -5,12 +5,14 @@ from ..errors import Refused
 from ..events import Events, Kind, Provenance, SourceEvent
 from ..inbox.inbox import Inbox
 from ..items import Actor, RevisionKind
+from .conversations import Conversations
 from .posts import Posts
 
 
 class Revisions:
-    def __init__(self, events: Events, inbox: Inbox, posts: Posts) -> None:
+    def __init__(self, events: Events, conversations: Conversations, inbox: Inbox, posts: Posts) -> None:
         self._events = events
+        self._conversations = conversations
         self._inbox = inbox
         self._posts = posts
 
@@ -41,5 +43,7 @@ class Revisions:
             label=kind,
         )
         if self._events.latest_revision(message.id) == revision:
-            self._inbox.revise(message, revision, mentioned=mentioned)
+            self._inbox.revise(
+                message, revision, self._conversations.bots(message.conversation or 0), mentioned=mentioned
+            )
         return revision

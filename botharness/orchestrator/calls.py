@@ -120,7 +120,9 @@ class Calls:
         """Git cannot commit with the ledger, so a mutation is recorded first, under a key that Git then honours."""
         roots = {item.root for item in caller.seen}
         root = roots.pop() if len(roots) == 1 else None
-        errand = self._snapshots.call_optional(session, tool, caller.seen[-1].event if root else None)
+        errand = self._snapshots.call_optional(
+            session, tool, [caller.seen[-1].event] if root else [item.event for item in caller.seen]
+        )
         if not isinstance(errand, UseMemory) or not isinstance(tool, Mutation):
             return errand
         store, (digest, arguments) = caller.orchestrator.store, fingerprint(tool)

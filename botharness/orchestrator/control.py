@@ -101,7 +101,9 @@ class Control:
 
     def read(self, caller: Caller, tool: InboxRead) -> TextPage:
         admission = caller.given(tool.id)
-        page = page_of(self._events[admission.revision or admission.event].text, tool.offset)
+        page = page_of(
+            (self._events.latest_revision(admission.event) or self._events[admission.event]).text, tool.offset
+        )
         caller.orchestrator.read(admission)
         return page
 

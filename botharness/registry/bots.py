@@ -38,6 +38,12 @@ class Bots:
         self._store.remembered.pop(("bots", id), None)
         return self[id]
 
+    def update(self, id: int, instructions: str | None, model: str | None) -> bool:
+        """Set both exactly, and say whether that changed anything."""
+        self._store.remembered.pop(("bots", id), None)
+        sql = "UPDATE bots SET instructions = ?1, model = ?2 WHERE id = ?3 AND (instructions, model) IS NOT (?1, ?2)"
+        return self._store.writes(sql, (instructions, model, id))
+
     def remove(self, id: int) -> None:
         self._store.all("UPDATE bots SET removed = 1 WHERE id = ?", (id,))
         self._store.remembered.pop(("bots", id), None)

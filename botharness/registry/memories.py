@@ -29,9 +29,7 @@ class Memories:
         bot = self._bots.named(name).id
         attached = self.of_bot(bot)
         if attached and attached.id != repository.id:
-            raise Refused(
-                "memory-attached", f"{name!r} already has the Memory in {attached.folder}. Detach that first."
-            )
+            raise already_attached(name, attached)
         if attached != repository:
             self._store.all(
                 "INSERT OR REPLACE INTO memories VALUES (?,?,?)", (bot, repository.id, str(repository.folder))
@@ -65,12 +63,12 @@ class Memories:
         access = _access(session) if self.of_bot(session.bot) else None
         return tuple([tool.tool_name for tool in tools_for(access)])
 
-    def call(self, session: Session, tool: Tool[Any], cause: int | None) -> UseMemory:
+    def call(self, session: Session, tool: Tool[Any], causes: list[int]) -> UseMemory:
         """The Memory Service authorizes the call again, after its listeners have had their say."""
         actor = Actor(f"{ids.SESSION}{session.id}", ActorKind.ASSIGNMENT)
         if session.role == Role.ORCHESTRATOR:
             actor = Actor(self._bots[session.bot].name, ActorKind.BOT)
-        caller = Caller(actor, access=_access(session), cause=ids.public(ids.EVENT, cause))
+        caller = Caller(actor, access=_access(session), cause=",".join(f"{ids.EVENT}{id}" for id in causes[:10]))
         return UseMemory(self.required(session.bot), tool, caller)
 
     def persona(self, session: Session) -> tuple[str | None, MemoryRepository | None]:
@@ -88,6 +86,10 @@ class Memories:
         self._store.all("INSERT OR IGNORE INTO personas VALUES (?, ?)", (session, text))
         frozen: str | None = self._store.value("SELECT text FROM personas WHERE session = ?", (session,))
         return frozen
+
+
+def already_attached(bot: str, attached: MemoryRepository) -> Refused:
+    return Refused("memory-attached", f"{bot!r} already has the Memory in {attached.folder}. Detach that first.")
 
 
 def _access(session: Session) -> MemoryAccess | None:

@@ -19,7 +19,7 @@ class OptionalTools(Protocol):
 
     def tools(self, session: Session) -> tuple[str, ...]: ...
 
-    def call(self, session: Session, tool: Any, cause: int | None) -> object: ...
+    def call(self, session: Session, tool: Any, causes: list[int]) -> object: ...
 
 
 class Snapshots:
@@ -45,9 +45,9 @@ class Snapshots:
             message = f"You may not call {tool.tool_name}. You may call: {', '.join(allowed) or 'no such tool'}."
             raise Refused("out-of-scope", message)
 
-    def call_optional(self, session: Session, tool: Tool[Any], cause: int | None) -> object:
+    def call_optional(self, session: Session, tool: Tool[Any], causes: list[int]) -> object:
         owner = next(optional for optional in self.optional if tool.tool_name in optional.tools(session))
-        return owner.call(session, tool, cause)
+        return owner.call(session, tool, causes)
 
     def deliver(self, id: int, delivery: Delivery) -> Deliver:
         session = self._sessions[id]
