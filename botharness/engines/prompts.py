@@ -10,7 +10,20 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from ..items import ActorKind, Ask, Item, Message, Notice, Report, Request, RequestMode
+from ..items import (
+    ActorKind,
+    Ask,
+    Item,
+    Message,
+    Notice,
+    NoticeKind,
+    Report,
+    ReportState,
+    Request,
+    RequestMode,
+    Revision,
+    Undelivered,
+)
 from ..text import clip, well_formed
 from ..tools import TOOLS
 from ..wire import to_json
@@ -26,19 +39,19 @@ You are the Orchestrator of the bot {{bot}}. You act only by calling tools: your
 Each turn brings items. Deal with each one, then end your turn. You are resumed when there is news, \
 so never wait or poll.
 - A message that you can answer yourself: call reply.
-- A message that asks for work: call create_assignment with the whole task.
+- A message that asks for work: call create_assignment. Copy all of the message into purpose.
 - An Assignment's question: if you know the answer, call send_assignment_request with answer_to. \
 If not, pass the question on with reply, and send the answer when it comes.
 - A completed or failed report, or a notice: call reply to tell the result to whoever asked.
 - An item that needs nothing: call inbox_decide.
+Leave out every optional argument that you do not need.
 {_QUOTING}"""
 
 _ASSIGNMENT = f"""\
-You are an Assignment of the bot {{bot}}: you do one task. Only report_to_orchestrator reaches anyone, \
-so end every turn with it.
-- When the task is done: state completed, with the result in summary. If it cannot be done: state failed.
-- When you need a fact or a decision: state blocked, expects_reply true, with the question in summary. \
-That ends your turn. You are resumed with the answer, and continue from there.
+You are an Assignment of the bot {{bot}}: a function-calling agent with one task. \
+Each of your responses must be a function call, and nothing else.
+Call report_to_orchestrator to ask for a fact that you lack, or to give your result. \
+After a question you are resumed with the answer.
 {_QUOTING}"""
 
 SUBAGENT_PROMPT = "You are a subagent. Do the one task that you are given, then answer with the result in plain text."
@@ -51,7 +64,7 @@ OUTCOME_UNKNOWN = (
 # Fields that a header puts into words or that a model has no use for. Any other is shown by its name.
 _WORDED = frozenset(
     {"id", "text", "preview", "cause_id", "root_id", "actor", "sender", "conversation_id", "session_id"}
-    | {"state", "kind", "mode", "answer_to", "locator", "repeat_count"}
+    | {"state", "kind", "mode", "answer_to", "locator", "repeat_count", "hops"}
 )
 _LINE_BREAKS_IN_JSON = re.compile("[\x85\u2028\u2029]")
 
@@ -70,11 +83,12 @@ def role_prompt(session: Snapshot, *, instructions: str | None = None) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def offered_schema(name: str, session: Snapshot, *, models: bool) -> dict[str, Any]:
-    """A Host tool's JSON Schema, less the arguments that this Session cannot use. Small models fill in all they see."""
+def offered_schema(name: str, session: Snapshot, *, models: bool, workspaces: bool = True) -> dict[str, Any]:
+    """A Host tool's JSON Schema, less the arguments of no use to this model. Small models fill in all they see."""
     schema = TOOLS[name].json_schema()
     if name == "create_assignment":
-        usable = {"model": models, "memory": any(tool.startswith("memory_") for tool in session.tools)}
+        memory = "memory_read" in session.tools
+        usable = {"model": models, "workspace": workspaces, "memory": memory, "dependencies": False}
         schema["properties"] = {field: rule for field, rule in schema["properties"].items() if usable.get(field, True)}
     return schema
 
@@ -95,7 +109,11 @@ def render_input(
     if committed:
         parts.append("Already done for these items; do not repeat:\n" + "\n".join(map(_committed, committed)))
     given = {item.id for item in items}
-    parts += [f"Still open: {_ask(ask)}" for ask in open_asks[:SHOWN_ASKS] if ask.id not in given]
+    parts += [
+        f"Still open: {_question(ask)}\nIf a message answers it, {_how_to_answer(ask)}"
+        for ask in open_asks[:SHOWN_ASKS]
+        if ask.id not in given
+    ]
     if len(open_asks) > SHOWN_ASKS:
         parts.append("More questions are open. list_assignments shows them.")
     parts += [_grant(grant) for grant in workspaces]
@@ -107,7 +125,8 @@ def render_input(
 def render_item(item: Item) -> str:
     """A header, the quoted preview, and how to read the rest if it was cut."""
     if isinstance(item, Ask):
-        return _ask(item)
+        relay = f"Unless you were told the answer, pass the question on: call reply with to {item.id}."
+        return f"{_question(item)}\n{relay} Once you have it, {_how_to_answer(item)}"
     return _shown(_header(item), item)
 
 
@@ -120,21 +139,24 @@ def undecided_reminder(ids: Iterable[str]) -> str:
     """For an Orchestrator that ended its turn in plain text with these Humans' messages undecided."""
     return (
         f"Your plain text reached no one, and nothing was done about message {', '.join(ids)}. "
-        "Call reply to say it, create_assignment to start the work, or inbox_decide to ignore the message."
+        "Call reply to say it, create_assignment to start the work, or inbox_decide to ignore the message. "
+        "Make a tool call now."
     )
 
 
 class Undecided:
-    """The Humans' messages in an Orchestrator's turn that it has not yet done anything about."""
+    """What an Orchestrator's turn owes someone: Humans' messages, and news that a Human may be waiting for."""
 
-    def __init__(self, items: Iterable[Item], committed: Iterable[CommittedCall] = ()) -> None:
+    def __init__(self, items: Sequence[Item], committed: Iterable[CommittedCall] = ()) -> None:
         self._ids: list[str] = []
+        self._news: list[str] = []
         self._reminded = False
         self.add(items)
         for call in committed:
             self.note(call.tool, call.arguments, {"ok": True})
 
-    def add(self, items: Iterable[Item]) -> None:
+    def add(self, items: Sequence[Item]) -> None:
+        self._news += [item.id for item in items if isinstance(item, Ask) or _is_result(item)]
         self._ids += [item.id for item in items if isinstance(item, Message) and item.actor.kind is ActorKind.HUMAN]
 
     def note(self, tool: str, arguments: object, result: Mapping[str, Any]) -> None:
@@ -144,14 +166,17 @@ class Undecided:
         names = TOOLS[tool].json_schema()["properties"]
         if tool in ("reply", "inbox_decide") or "cause" in names:
             about = arguments.get({"reply": "to", "inbox_decide": "id"}.get(tool, "cause"))
+            self._news.clear()
             self._ids = [id for id in self._ids if about not in (id, None)]
 
-    def reminder(self) -> str | None:
-        """What to tell it as it ends the turn, at most once."""
-        if self._reminded or not self._ids:
+    def reminder(self, words: str = "") -> str | None:
+        """What to tell it, at most once, as it ends the turn with `words`. It may pass over news in silence."""
+        if self._reminded or not (self._ids or (words and self._news)):
             return None
         self._reminded = True
-        return undecided_reminder(self._ids)
+        if self._ids:
+            return undecided_reminder(self._ids)
+        return f"Your plain text reached no one. If it is for a Human, call reply with to {self._news[-1]}."
 
 
 def render_recap(inputs: Sequence[str]) -> str:
@@ -159,6 +184,12 @@ def render_recap(inputs: Sequence[str]) -> str:
     if not inputs:
         return "Older messages were dropped to save room."
     return "\n\n".join(["Older messages were dropped to save room. You had already begun on this input:", *inputs])
+
+
+def _is_result(item: Item) -> bool:
+    if isinstance(item, Notice):
+        return item.kind is not NoticeKind.STOPPED
+    return isinstance(item, Report) and item.state is not ReportState.PROGRESS
 
 
 def _header(item: Item) -> str:
@@ -170,6 +201,10 @@ def _header(item: Item) -> str:
             return f"Report {item.id} from Assignment {item.session_id}, on {item.root_id}: {item.state}{repeats}"
         case Notice():
             return f"Notice {item.id} about Assignment {item.session_id}, on {item.root_id}: {item.kind}"
+        case Revision():
+            return f"Revision {item.id} of an earlier message: {item.kind}"
+        case Undelivered():
+            return f"Notice {item.id}: a message of yours could not be delivered"
         case Request():
             sender = "a Human" if item.actor.kind is ActorKind.HUMAN else "the Orchestrator"
             if item.answer_to:
@@ -178,9 +213,12 @@ def _header(item: Item) -> str:
     return f"{type(item).__name__} {item.id}"
 
 
-def _ask(ask: Ask) -> str:
-    question = _shown(f"Assignment {ask.session_id}, on {ask.root_id}, asks question {ask.id}: {ask.state}", ask)
-    return f"{question}\nTo answer it: send_assignment_request with session_id {ask.session_id} and answer_to {ask.id}."
+def _question(ask: Ask) -> str:
+    return _shown(f"Assignment {ask.session_id}, on {ask.root_id}, asks question {ask.id}: {ask.state}", ask)
+
+
+def _how_to_answer(ask: Ask) -> str:
+    return f"call send_assignment_request with session_id {ask.session_id} and answer_to {ask.id}."
 
 
 def _shown(header: str, item: Item) -> str:

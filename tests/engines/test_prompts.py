@@ -18,6 +18,9 @@ from botharness.items import (
     ReportState,
     Request,
     RequestMode,
+    Revision,
+    RevisionKind,
+    Undelivered,
 )
 
 SAM = Actor("h1", ActorKind.HUMAN)
@@ -52,7 +55,7 @@ def test_no_text_can_forge_an_item_header(text):
         committed=[CommittedCall("reply", {"text": text}, {"id": "m2"})],
     )
     starts = [line.split()[0] for line in own_lines(rendered) if line]
-    assert starts == ["Message", "Report", "Already", "-", "Still", "To", "Workspace"]
+    assert starts == ["Message", "Report", "Already", "-", "Still", "If", "Workspace"]
 
 
 def test_text_in_any_script_is_shown_as_it_was_sent():
@@ -84,6 +87,19 @@ def test_an_assignment_can_tell_who_answered():
 def test_a_notice_names_the_ask_that_is_still_open():
     notice = Notice(**body("n1", "Lost."), session_id="a1", kind=NoticeKind.DELIVERY_FAILED, ask_id="q1")
     assert own_lines(render_item(notice)) == ['Notice n1 about Assignment a1, on m1: delivery-failed {"ask_id":"q1"}']
+
+
+def test_channels_revisions_and_failed_sends_are_told_apart():
+    items = [
+        message(channel="paint", mentions=("ada",), hops=2),
+        Revision(**body("e2", ""), message_id="m1", kind=RevisionKind.RECALL),
+        Undelivered(**body("e3", "The chat is gone."), message_id="m2"),
+    ]
+    assert [own_lines(render_item(item))[0] for item in items] == [
+        'Message m1 from human "sam" {"channel":"paint","mentions":["ada"]}',
+        'Revision e2 of an earlier message: recall {"message_id":"m1"}',
+        'Notice e3: a message of yours could not be delivered {"message_id":"m2"}',
+    ]
 
 
 def test_a_field_that_the_rendering_does_not_know_is_still_shown():

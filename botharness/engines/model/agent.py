@@ -1,6 +1,7 @@
 """`ModelAgent`: an agent function whose turns a language model takes. It needs a `Turn` and nothing else."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, Self
@@ -23,6 +24,8 @@ from .history import History
 from .loop import MainLoop
 from .requests import Limits, Requests
 
+# What follows the name of a missing key's variable is about pydantic-ai's own classes.
+_LIBRARY_ADVICE = re.compile(r"(?<=environment variable) or pass .*")
 _CLIENT_TIMEOUT = 600
 """The seconds after which pydantic-ai's HTTP clients give up by themselves."""
 
@@ -130,7 +133,8 @@ def _resolved(model: Model | str) -> Model:
     try:
         return infer_model(model)
     except (UserError, ValueError, ImportError) as error:
-        raise Refused("model-setup", f"The model {model!r} cannot be used. {' '.join(str(error).split())}") from None
+        said = " ".join(str(error).split())
+        raise Refused("model-setup", f"The model {model!r} cannot be used. {_LIBRARY_ADVICE.sub('.', said)}") from None
 
 
 def _combined(tools: list[Any]) -> AbstractToolset[Turn] | None:

@@ -136,7 +136,8 @@ class MainLoop(_Loop):
         models: bool,
     ) -> None:
         session = requests.turn.session
-        tools = [_definition(TOOLS[name], offered_schema(name, session, models=models)) for name in session.tools]
+        usable = {"models": models, "workspaces": bool(requests.turn.workspaces)}
+        tools = [_definition(TOOLS[name], offered_schema(name, session, **usable)) for name in session.tools]
         if subagents:
             tools.append(_definition(RunSubagent))
         super().__init__(requests, history, own_tools, prompt, tools)
@@ -151,7 +152,7 @@ class MainLoop(_Loop):
         while True:
             response = await self.step()
             words = (response.text or "").strip() or words
-            reminder = None if response.tool_calls else self._undecided.reminder()
+            reminder = None if response.tool_calls else self._undecided.reminder(words)
             if self.turn.ended or not (response.tool_calls or reminder):
                 return words
             items = await self.turn.step()

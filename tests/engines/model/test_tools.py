@@ -11,6 +11,7 @@ from pydantic_ai.mcp import MCPToolset
 from botharness import Refused, Turn
 from tests.engines.model.stage import Gate, HastyClock, done, in_order, staged
 from tests.engines.model_server import Failure, call, say
+from tests.programs import require
 
 
 @pytest.fixture
@@ -81,6 +82,8 @@ async def test_a_tool_cannot_shadow_a_built_in_one(tmp_path):
 
 
 async def test_an_assignment_works_in_its_workspace_until_the_grant_is_revoked(tmp_path, work):
+    require("bwrap")
+
     async def revoke_then_write(_):
         await stage.host.revoke_workspace(grant.id)
         return call("write_file", path="late", text="") + call("run_shell", command="touch late")

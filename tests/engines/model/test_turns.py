@@ -83,6 +83,37 @@ async def test_plain_text_goes_to_no_one_and_the_orchestrator_is_told_so_once(tm
         assert ["reached no one" in request.text for request in stage.server.requests] == [False, True]
 
 
+async def test_a_result_told_in_plain_text_draws_one_reminder_and_silence_none(tmp_path):
+    def script(request):
+        if "report_to_orchestrator" in request.tools:
+            return done(request.text.split()[-1])
+        if request.text.startswith("Report"):
+            return say("It is done!" if request.text.endswith("aloud") else "")
+        return say("Yes.") if "reached no one" in request.text else painter(request)
+
+    async with staged(tmp_path, script, orchestrator=None) as stage:
+        for text, reminders in ("Paint quietly", 0), ("Paint aloud", 1):
+            await stage.send(text)
+            await stage.host.idle()
+            assert sum("reached no one" in request.text for request in stage.server.requests) == reminders
+
+
+async def test_an_orchestrator_is_offered_only_the_arguments_that_it_can_use(tmp_path):
+    def offered():
+        tools = {tool["function"]["name"]: tool["function"] for tool in stage.server.requests[-1].body["tools"]}
+        return {"workspace", "model", "memory"} & tools["create_assignment"]["parameters"]["properties"].keys()
+
+    async with staged(tmp_path, painter, orchestrator=None) as stage:
+        await stage.say("Paint")
+        assert offered() == set()
+        await stage.host.idle()
+        grant = await stage.host.grant_workspace("ada", tmp_path)
+        await stage.send("blue")
+        await stage.host.idle()
+        assert offered() == {"workspace"}
+        assert f"Workspace {grant.id} is the folder" in stage.server.requests[-2].text
+
+
 async def test_a_decided_message_draws_no_reminder(tmp_path):
     async with staged(tmp_path, in_order(reply("Hello!"), say("Done.")), orchestrator=None) as stage:
         assert await stage.say("Hi") == "Hello!"

@@ -4,6 +4,10 @@ import os
 
 import pytest
 
+from tests.programs import require
+
+require("bwrap")
+
 
 async def test_a_command_runs_in_the_workspace(use, folder):
     result = await use("run_shell", command="echo 界 > made; cat made; echo oops >&2; exit 3")

@@ -1,0 +1,22 @@
+"""What the Human asked for on the command line."""
+
+from pathlib import Path
+
+from attrs import frozen
+
+
+@frozen(kw_only=True)
+class Options:
+    model: str
+    base_url: str | None
+    engine: str
+    profile: Path
+    bot: str
+    instructions: str | None
+    memory: Path | None
+    persona: str | None
+    workspace: Path | None
+    read_only: bool
+    shell: bool
+    network: bool
+    unconfined_shell: bool
