@@ -35,7 +35,7 @@ class DeliveryModel(Model, Protocol):
         """Has a stop been recorded for the Session?"""
 
     def may_resend(self, cue: Any) -> bool:
-        """Is it anything but an answer, with sends left?"""
+        """Has it sends left? An answer has only one."""
 
     def deliver(self, cue: Any) -> None: ...
     def settle_ask(self, cue: Any) -> None: ...

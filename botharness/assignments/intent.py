@@ -82,7 +82,7 @@ class Intent(Row, DeliveryModel):
         return self.assignment.state in FENCED
 
     def may_resend(self, cue: object) -> bool:
-        return self.answer_to is None and self.sends < MAX_SENDS
+        return self.sends < (1 if self.answer_to else MAX_SENDS)
 
     # Actions
 

@@ -17,6 +17,7 @@ class Lease:
             create_private(path)
             self._connection = apsw.Connection(str(path))
             try:
+                self._connection.set_busy_timeout(100)  # `status` reads this file, for an instant.
                 self._connection.execute("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE").fetchall()
             except BaseException:
                 self._connection.close()
