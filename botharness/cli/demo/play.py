@@ -37,6 +37,9 @@ async def play(given: Sequence[Path], *, answer: str, everything: bool) -> None:
         async with _watched_host(profile, screen) as host:
             for ask in await host.open_asks():
                 await host.answer(ask.id, answer, sender=HUMAN)
+            await host.idle()
+            if await host.repairs():  # No reply would ever come.
+                raise Refused("needs-repair", "The bot could not finish the survey. Its error is shown above.")
             await host.wait_reply(sent)
 
 
