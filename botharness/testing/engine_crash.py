@@ -1,0 +1,80 @@
+"""A real process that runs an engine and dies of SIGKILL at a chosen stage of a delivery."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from enum import StrEnum
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from ..engines.protocol import Accepted, Engine, EngineEvent, Primitive, RunEnded, StepStarted, TurnEnded, TurnStarted
+from .engine_puppet import Cue
+from .engine_stage import PATIENCE, Stage
+
+
+class Moment(StrEnum):
+    """The stages of one run: followup `a` starts a turn, steer `b` enters its second step, and it ends."""
+
+    DELIVERING = "delivering"
+    ACCEPTED = "accepted"
+    TURN_STARTED = "turn-started"
+    CALLING = "calling"
+    QUEUED = "queued"
+    STEP_STARTED = "step-started"
+    TURN_ENDED = "turn-ended"
+    RUN_ENDED = "run-ended"
+
+
+_AT_EVENT = {
+    Accepted: Moment.ACCEPTED,
+    TurnStarted: Moment.TURN_STARTED,
+    StepStarted: Moment.STEP_STARTED,
+    TurnEnded: Moment.TURN_ENDED,
+    RunEnded: Moment.RUN_ENDED,
+}
+
+
+async def crash(make_engine: Callable[[], Engine], folder: Path, moment: Moment) -> list[EngineEvent]:
+    """Play that run in a new process up to `moment`, and return the events that it emitted before it died."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_doomed, args=(make_engine, folder, moment, sender))
+    process.start()
+    try:
+        await asyncio.to_thread(process.join, PATIENCE)
+        if process.exitcode != -signal.SIGKILL or not receiver.poll():
+            raise AssertionError(f"The engine's process did not reach `{moment}` (exit code {process.exitcode}).")
+        events: list[EngineEvent] = receiver.recv()
+        return events
+    finally:
+        process.kill()
+        process.join()
+        receiver.close()
+        sender.close()
+
+
+def _doomed(make_engine: Callable[[], Engine], folder: Path, moment: Moment, sender: Connection) -> None:
+    class Doomed(Stage):
+        def reach(self, now: Moment | None) -> None:
+            if now is moment:
+                sender.send(self.events)
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        def emit(self, event: EngineEvent) -> None:
+            super().emit(event)
+            if not isinstance(event, StepStarted) or event.delivery_ids:
+                self.reach(_AT_EVENT.get(type(event)))
+
+    async def play() -> None:
+        async with Doomed(folder, make_engine()) as stage:
+            asyncio.get_running_loop().call_soon(stage.reach, Moment.DELIVERING)
+            call = await stage.begin("a")
+            stage.reach(Moment.CALLING)
+            await stage.deliver("b", Primitive.STEER)
+            stage.reach(Moment.QUEUED)
+            call.cue(Cue.STEP)
+            await stage.finish()
+
+    asyncio.run(play())

@@ -1,0 +1,23 @@
+"""The conformance kit: the tests that every engine must pass, and the agent that acts them out.
+
+    class TestMyEngine(EngineConformance):
+        @pytest.fixture
+        def make_engine(self):
+            return functools.partial(MyEngine, agent=puppet)
+
+The kit plays the Host. It learns what the agent saw, and tells it what to do, through one tool call,
+so the agent may be a function, a model or a remote worker, and no test waits on a timer.
+"""
+
+from ..errors import needs_extra
+
+with needs_extra("testing"):
+    import pytest
+
+# pytest explains a failed `assert` only in modules that it was told of before their import.
+pytest.register_assert_rewrite(f"{__package__}.engine_cases", f"{__package__}.engine_stage")
+
+from .engine_cases import EngineConformance  # noqa: E402
+from .engine_puppet import LAST_WORDS, Cue, marks_in, puppet  # noqa: E402
+
+__all__ = ["LAST_WORDS", "Cue", "EngineConformance", "marks_in", "puppet"]
