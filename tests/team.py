@@ -14,14 +14,14 @@ PATIENCE = 30
 
 
 async def orchestrator(turn):
-    """The front door's, and it resumes what a crash cut off."""
+    """The front door's, and it resumes what a crash or a failed write cut off."""
     for item in turn.items:
         match item:
             case Message():
                 await turn.call(CreateAssignment(purpose=item.text, cause=item.id))
             case Ask():
                 await turn.call(SendAssignmentRequest(session_id=item.session_id, text="blue", answer_to=item.id))
-            case Notice(kind="interrupted" | "delivery-failed"):
+            case Notice(kind="interrupted" | "delivery-failed" | "error"):
                 await turn.call(SendAssignmentRequest(item.session_id, "blue", answer_to=item.ask_id, cause=item.id))
             case Report(state="completed" | "failed") | Notice():
                 await turn.call(Reply(to=item.root_id, text=item.text))

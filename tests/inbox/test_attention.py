@@ -153,6 +153,18 @@ async def test_coalescing_never_hides_an_open_ask_a_terminal_report_or_a_waking_
     assert kinds(await team.heard()) == [first, "progress"]
 
 
+async def test_report_for_one_root_is_not_folded_into_one_for_another(team):
+    work = await team.working()
+    busy = await team.wake(sender="kim")
+    await busy.request(work.session_id)
+    await work.report("blocked", "For sam")
+    await work.end()
+    await (await team.assignment.turn()).report("progress", "For kim")
+    await busy.end()
+
+    assert {"For sam", "For kim"} <= set(texts(await team.heard()))
+
+
 async def test_unobserved_ask_gives_way_to_the_one_that_supersedes_it(team):
     work = await team.working()
     busy = await team.wake()
