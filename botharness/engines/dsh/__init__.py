@@ -1,0 +1,5 @@
+"""Agents on the DeepSeek Harness (DSH) runtime. Needs the `dsh` extra."""
+
+from .engine import DshEngine
+
+__all__ = ["DshEngine"]

@@ -1,0 +1,109 @@
+"""`DshEngine`: DSH takes the turns, and `LocalEngine`'s log keeps the promises that DSH does not make.
+
+DSH drops queued messages on a cancel, a shutdown or a crash. So deliveries are accepted into the
+profile's Session log and wait there, and the runtime is handed each one at the step that it enters.
+"""
+
+import asyncio
+import math
+from collections.abc import Iterable
+
+from ...errors import invalid
+from ...text import checked_int, checked_name, checked_text
+from ...tools.base import checked_choice
+from ..local import LocalEngine
+from ..protocol import EngineHost, Outcome, TurnEnded
+from ..turn import Turn
+from .play import Play
+from .runtime import Runtime, RuntimeLost
+from .settings import Api, Settings, checked_key, checked_url
+
+FOLDER = "dsh"
+
+
+class DshEngine(LocalEngine):
+    """Runs every Session as a root Session of one DeepSeek Harness process, which starts with the first turn.
+
+    With no `base_url` the model is DeepSeek's, and `api_key` defaults to DEEPSEEK_API_KEY. A `base_url`
+    is an OpenAI-style server's, unless `api` is "messages". `models` are the others that a bot or an
+    Assignment may name. `max_steps` and `max_tokens` cap one turn with its subagents, and
+    `request_timeout` is in seconds. History is summarised to fit `context_tokens`, of which an answer
+    may take `max_output_tokens`. The `warm_sessions` that rested last stay open in the runtime.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        api: Api | str | None = None,
+        instructions: str | None = None,
+        models: Iterable[str] = (),
+        max_steps: int = 100,
+        max_tokens: int = 5_000_000,
+        request_timeout: float = 600,
+        retries: int = 6,
+        context_tokens: int = 128_000,
+        max_output_tokens: int | None = None,
+        warm_sessions: int = 16,
+    ) -> None:
+        base_url = None if base_url is None else checked_url(base_url)
+        api = checked_choice("api", api or (Api.OPENAI if base_url else Api.MESSAGES), Api)
+        if api is Api.OPENAI and not base_url:
+            raise invalid("base_url", 'is required when api is "openai"')
+        if isinstance(models, str):
+            raise invalid("models", "must be a list of names")
+        if type(request_timeout) not in (int, float) or not (math.isfinite(request_timeout) and request_timeout > 0):
+            raise invalid("request_timeout", "must be a positive number of seconds")
+        checked_int("context_tokens", context_tokens, 8_000, 10**8)
+        output = context_tokens // 8 if max_output_tokens is None else max_output_tokens
+        self._settings = Settings(
+            api=api,
+            base_url=base_url,
+            models=tuple(dict.fromkeys(checked_name("model", name) for name in (model, *models))),
+            instructions=None if instructions is None else checked_text("instructions", instructions),
+            max_steps=checked_int("max_steps", max_steps, 1, 10**6),
+            max_tokens=checked_int("max_tokens", max_tokens, 1, 10**12),
+            # The runtime's timers overflow at 24 days.
+            request_timeout=min(request_timeout, 10**6),
+            retries=checked_int("retries", retries, 0, 100),
+            context_tokens=context_tokens,
+            max_output_tokens=checked_int("max_output_tokens", output, 1, context_tokens // 2),
+            warm_sessions=checked_int("warm_sessions", warm_sessions, 0, 10_000),
+        )
+        self._key = checked_key(api_key, base_url)
+        self._runtime: Runtime | None = None
+        self._closing: set[asyncio.Future[None]] = set()
+        super().__init__(orchestrator=self._take_turn, assignment=self._take_turn, models=self._settings.models)
+
+    @property
+    def runtime_pid(self) -> int | None:
+        """The id of the runtime's process, if one is running."""
+        return self._runtime.pid if self._runtime else None
+
+    async def start(self, host: EngineHost) -> None:
+        await super().start(host)
+        self._folder = host.folder.absolute() / FOLDER
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+        finally:
+            self._retire_runtime()
+            await asyncio.gather(*self._closing)
+
+    async def _take_turn(self, turn: Turn) -> str | TurnEnded:
+        if self._runtime is None or self._runtime.lost:
+            self._retire_runtime()
+            self._runtime = Runtime(self._folder, self._settings, self._key)
+        try:
+            return await Play(turn, self._settings, self._key).on(self._runtime)
+        except RuntimeLost:
+            return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED, "The DSH runtime ended during the turn.")
+
+    def _retire_runtime(self) -> None:
+        runtime, self._runtime = self._runtime, None
+        if runtime:
+            self._closing.add(closed := runtime.close())
+            closed.add_done_callback(self._closing.discard)
