@@ -35,12 +35,15 @@ from .text import clip, well_formed
 from .tools import parse_tool
 
 Result = TypeVar("Result")
+APPLICATION = "application"
+"""The actor of a change when the caller names none."""
+
 Findings = Mapping[str, Finding]
 
 
 class Kernel:
     def __init__(self, path: Path | None, clock: Callable[[], float], *, readonly: bool = False) -> None:
-        self.store = store = Store(path, FORMAT, clock, readonly=readonly)
+        self.store = store = Store(path, FORMAT, clock, f"SELECT max(id) FROM ({LAST_ID})", readonly=readonly)
         self.events = events = Events(store)
         registry = Registry(store, events)
         self.bots, self.sessions, self.grants = registry.bots, registry.sessions, registry.grants
@@ -83,7 +86,6 @@ class Kernel:
 
     def restart(self, findings: Mapping[str, Findings]) -> None:
         """The first event of every Host: what the engine says of all that `unfinished` named."""
-        self.store.last_id = max(self.store.last_id, self.store.value(f"SELECT max(id) FROM ({LAST_ID})"))
         for session_id, found in findings.items():
             self.reconciled(session_id, found)
         self.outbox.restart()
@@ -159,7 +161,7 @@ class Kernel:
         if session.role == Role.ORCHESTRATOR:
             return self.orchestrators.boundary(session.bot, turn_id)
         self.ensure_running(session_id, turn_id)
-        return self.store.last_id if self.assignments.next_intent(session.id) else None
+        return self.store.next_id() if self.assignments.next_intent(session.id) else None
 
     def has_unsent(self, session_id: str, up_to: int) -> bool:
         return (self.assignments.next_intent(self._session(session_id).id) or up_to + 1) <= up_to
@@ -192,7 +194,11 @@ class Kernel:
     # From the application and Humans
 
     def add_bot(self, name: str, instructions: str | None, model: str | None) -> None:
-        self.orchestrators.ensure(self.bots.put(name, instructions, model).id)
+        id = self.bots.find(name)
+        if id is None:
+            self.orchestrators.add(self.bots.add(name, instructions, model))
+        elif self.bots.update(id, instructions or self.bots[id].instructions, model or self.bots[id].model):
+            self.store.audit(APPLICATION, "add_bot", f"{name}: new instructions or model")
 
     def update_bot(self, actor: str, name: str, instructions: str | None, model: str | None) -> bool:
         changed = self.bots.update(self.bots.named(name).id, instructions, model)

@@ -1,7 +1,9 @@
 """Text where it enters and where it is shown: one place that checks, cuts and pages it."""
 
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from attrs import frozen
 
@@ -48,6 +50,13 @@ def checked_names(field: str, values: object) -> tuple[str, ...]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise invalid(field, "must be a list of names")
     return tuple([checked_name(field, value) for value in values])
+
+
+def checked_path(field: str, value: object) -> Path:
+    """An empty path would mean the current folder, and is more often a variable that was never set."""
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
+        raise invalid(field, "must be a path, and not empty")
+    return Path(value)
 
 
 def checked_offset(value: object, field: str = "offset") -> int:

@@ -126,6 +126,7 @@ LIVENESS = Lifecycle(
         # Stop: the fence is immediate, and the slot is held until the engine is at rest.
         Edge("stop",        AT_REST, STOPPED,  then=("fence", "notify_stopped")),
         Edge("stop",        AWAKE,   STOPPING, then=("fence", "cancel_run")),
+        Ignore("recover",   STOPPING,          when="has_unsent_wake"),
         Edge(("converge", "recover"), STOPPING, STOPPED, then=("close_turn", "notify_stopped", "free_slot")),
 
         Ignore(("retry", "accept", "undo_wake", "start_turn", "conclude", "end_turn", "end_run", "recover",

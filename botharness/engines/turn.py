@@ -140,6 +140,7 @@ class Turn:
         except (TypeError, ValueError, RecursionError) as error:
             raise invalid("turn.state", f"must hold only JSON ({error})") from error
         if state != self._saved_state:
+            _check_keys(self.state)
             await self.port.save_state(state)
             self._saved_state = state
 
@@ -183,6 +184,14 @@ async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
     if isinstance(words, TurnEnded):
         return words
     return TurnEnded(turn.session_id, turn.id, Outcome.COMPLETED, words if isinstance(words, str) else "")
+
+
+def _check_keys(value: object) -> None:
+    """JSON would turn a key such as 1 into "1", and the next turn would not find it."""
+    if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+        raise invalid("turn.state", "must have only strings as keys, at every level")
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+        _check_keys(inner)
 
 
 def _items(deliveries: Sequence[Delivery]) -> tuple[Item, ...]:

@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from pathlib import Path
 from typing import Self
 
 from ..assignments.assignment import GRACE_SECONDS
@@ -14,18 +13,18 @@ from ..errors import Refused
 from ..inbox.policy import Policy
 from ..items import Actor, ActorKind
 from ..journal import AuditEntry, Fact, Transition
+from ..kernel import APPLICATION as APPLICATION
 from ..kernel import Kernel
 from ..memory import Memory
 from ..profile import Reader
 from ..schema import DATABASE
 from ..store.lease import Lease
-from ..text import checked_int, checked_name, checked_offset
+from ..store.threads import to_its_end
+from ..text import checked_int, checked_name, checked_offset, checked_path
 from .engine_link import EngineLink
 from .memory_link import MemoryLink
 from .pump import Pump
 
-APPLICATION = "application"
-"""The actor of a change when the caller names none."""
 _WATCH_BATCH = 100
 
 
@@ -40,7 +39,7 @@ class Core:
         self._link = link
         self._kernel = pump.kernel
         self._command = pump.command
-        self._query = pump.writer.run
+        self._query = pump.writer.read
         self._resources = AsyncExitStack()
         """What is closed once the Host has halted, and before its store is."""
 
@@ -62,10 +61,10 @@ class Core:
         `prepare` may change grants and settings, and connect providers, before anything runs, is sent or is heard.
         `prepare_memory` is given each `Memory` before its first use, to add listeners that no call can miss.
         """
-        path, clock = Path(folder).absolute(), clock or SystemClock()
+        path, clock = checked_path("folder", folder).absolute(), clock or SystemClock()
         async with AsyncExitStack() as stack:
             stack.callback(Lease(path).close)
-            kernel = await asyncio.to_thread(Kernel, path / DATABASE, clock.now)
+            kernel = await to_its_end(lambda: Kernel(path / DATABASE, clock.now), lambda kernel: kernel.store.close())
             kernel.inbox.policy.rules = policy or Policy()
             pump = Pump(path, kernel, clock)
             stack.push_async_callback(pump.close)

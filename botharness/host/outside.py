@@ -2,10 +2,11 @@
 
 from ..effects import Send
 from ..errors import Refused, invalid
+from ..kernel import APPLICATION
 from ..messaging.accounts import Allowance, ServiceGrant, Stranger
 from ..providers.protocol import Provider
 from ..text import checked_name
-from .core import APPLICATION, Core
+from .core import Core
 from .engine_link import EngineLink
 from .provider_link import ProviderLink
 from .pump import Pump

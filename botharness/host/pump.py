@@ -53,7 +53,7 @@ class Pump:
     async def wait_while(self, query: Callable[..., bool], *args: Any) -> None:
         while True:
             commit = self.next_commit()
-            if not await self.writer.run(query, *args):
+            if not await self.writer.read(query, *args):
                 return
             await commit.wait()
 

@@ -1,17 +1,17 @@
 """The Host's commands for Memory."""
 
 import os
-from pathlib import Path
 
+from ..kernel import APPLICATION
 from ..memory import Memory
 from ..registry.memories import already_attached
-from ..text import checked_name, checked_text
-from .core import APPLICATION, Core
+from ..text import checked_name, checked_path, checked_text
+from .core import Core
 
 
 class Remember(Core):
     async def attach_memory(
-        self, bot: str, folder: str | os.PathLike[str], persona: str | None = None, *, actor: str = APPLICATION
+        self, bot: str, folder: str | os.PathLike[str], *, persona: str | None = None, actor: str = APPLICATION
     ) -> Memory:
         """Give a bot the Memory Repository in `folder`, which is created or adopted. It stays attached.
 
@@ -22,12 +22,12 @@ class Remember(Core):
 
         bot, actor = checked_name("bot", bot), checked_name("actor", actor)
         persona = None if persona is None else checked_text("persona", persona)
-        kernel = self._kernel
+        path, kernel = checked_path("folder", folder).resolve(), self._kernel
         # Refuse before anything is made on disk. If the old folder is gone, this may be the same Memory, moved.
         attached = await self._query(lambda: kernel.memories.of_bot(kernel.bots.named(bot).id))
-        if attached and attached.folder != Path(folder).resolve() and attached.folder.exists():
+        if attached and attached.folder != path and attached.folder.exists():
             raise already_attached(bot, attached)
-        memory = self._link.memories[await create_or_adopt(folder)]
+        memory = self._link.memories[await create_or_adopt(path)]
         if persona is not None:
             await memory.ensure_persona(persona)
         await self._command(actor, self._kernel.memories.attach, actor, bot, memory.repository)

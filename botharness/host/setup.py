@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from ..engines.protocol import WorkspaceGrant
 from ..errors import invalid
 from ..inbox.policy import ChannelMode, Source, Wake
-from ..text import checked_int, checked_name, checked_text, well_formed
+from ..kernel import APPLICATION
+from ..text import checked_int, checked_name, checked_path, checked_text, well_formed
 from ..tools.base import checked_choice
-from .core import APPLICATION, Core
+from .core import Core
 
 MAX_ASSIGNMENT_LIMIT = 32
 
 
 class Setup(Core):
-    async def add_bot(self, name: str, instructions: str | None = None, model: str | None = None) -> None:
+    async def add_bot(self, name: str, *, instructions: str | None = None, model: str | None = None) -> None:
         """Add a PersonaBot, if there is none of this name.
 
         New `instructions` or a new `model` reach its Orchestrator after `renew_orchestrator`.
@@ -90,16 +90,16 @@ class Setup(Core):
         self,
         bot: str,
         folder: str | os.PathLike[str],
+        *,
         write: bool = False,
         shell: bool = False,
-        *,
         network: bool = False,
         unconfined_shell: bool = False,
         actor: str = APPLICATION,
     ) -> WorkspaceGrant:
         """Let the bot's Assignments work in a folder. The same grant made twice is one grant."""
         bot, actor, kernel = checked_name("bot", bot), checked_name("actor", actor), self._kernel
-        path = Path(folder).resolve()
+        path = checked_path("folder", folder).resolve()
         if not path.is_dir() or well_formed(str(path)) != str(path):
             raise invalid("folder", f"must be a folder that exists, with a name in UTF-8, which {str(path)!r} is not")
         for name, right in {

@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator, Iterable
 from ..errors import Refused, invalid
 from ..inbox.policy import ChannelMode
 from ..items import Actor, ActorKind, Attachment, Message, RevisionKind
+from ..kernel import APPLICATION
 from ..messaging.attachments import MAX_ATTACHMENTS, Upload, read_bytes, store_upload
 from ..messaging.posts import Post
 from ..text import checked_int, checked_name, checked_names, checked_text
 from ..tools.assignments import Page
 from ..tools.base import checked_choice
 from ..tools.messaging import ChannelInfo
-from .core import APPLICATION, Core, human
+from .core import Core, human
 
 MAX_READ = 10_000
 
@@ -90,7 +91,7 @@ class Talk(Core):
                 after = reply.id
                 yield reply
 
-    async def read_dm(self, bot: str, human: str, limit: int = 100) -> list[Message]:
+    async def read_dm(self, bot: str, human: str, *, limit: int = 100) -> list[Message]:
         """The latest messages between a bot and a Human, oldest first. Viewing is not Observation."""
         bot, human, limit = (
             checked_name("bot", bot),

@@ -4,22 +4,23 @@ from typing import Any
 
 from .. import ids
 from ..items import Ask
+from ..kernel import APPLICATION
 from ..registry.usage import Tokens
 from ..repairs import Repair
 from ..text import checked_name, checked_text
 from ..tools import ListAssignments, parse_tool
 from ..tools.assignments import AssignmentInfo, Page
-from .core import APPLICATION, Core, human
+from .core import Core, human
 
 
 class Work(Core):
     async def assignments(
         self,
         bot: str,
+        *,
         history: bool = False,
         limit: int = 50,
         cursor: str | None = None,
-        *,
         liveness: str | None = None,
         continuity_key: str | None = None,
         order: str | None = None,

@@ -78,8 +78,7 @@ class Inbox:
             a for bot, source in audience.items() if (a := self._admission(bot, event, source, invited=invited))
         ]
         waking = [admission for admission in admissions if admission.due_at is not None]
-        counts = waking and event.chain != event.id and event.actor_kind != ActorKind.HUMAN
-        broken = self.chains.charge_message(event, channel) if counts else None
+        broken = self._charge(event, channel) if waking else None
         for admission in admissions:
             if broken and admission.due_at is not None:
                 admission.fire("halt", broken)
@@ -93,9 +92,12 @@ class Inbox:
 
     def reconsider(self, admission: Admission) -> None:
         """An edit made a mention of it, so ask the Wake Policy again."""
-        wake = self._wake(admission.bot, self.events[admission.event], Source(admission.source), invited=True)
-        if wake == Wake.IMMEDIATE:
-            admission.wake_at(NOW)
+        event = self.events[admission.event]
+        if self._wake(admission.bot, event, Source(admission.source), invited=True) == Wake.IMMEDIATE:
+            if admission.due_at is None and (broken := self._charge(event, event.conversation)):
+                admission.fire("halt", broken)
+            else:
+                admission.wake_at(NOW)
 
     def release(self, session: int) -> None:
         """The Assignment's run has ended, so what was held for that is due."""
@@ -219,6 +221,10 @@ class Inbox:
             else None,
             steers=source in (Source.DM, Source.MENTION) and event.actor_kind == ActorKind.HUMAN,
         )
+
+    def _charge(self, event: SourceEvent, channel: int | None) -> str | None:
+        counts = event.chain != event.id and event.actor_kind != ActorKind.HUMAN
+        return self.chains.charge_message(event, channel) if counts else None
 
     def _schedule(self, admission: Admission) -> None:
         admission.save()

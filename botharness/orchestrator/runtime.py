@@ -23,9 +23,8 @@ class Orchestrators:
         self.halted = False
         self._store = store
 
-    def ensure(self, bot: int) -> None:
-        if self.rows.get(bot) is None:
-            self.rows.new(bot, bot=bot, root=None).save()
+    def add(self, bot: int) -> None:
+        self.rows.new(bot, bot=bot, root=None).save()
 
     def feed(self, bot: int, event: EngineEvent) -> None:
         match event:

@@ -27,16 +27,10 @@ class Bots:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def put(self, name: str, instructions: str | None, model: str | None) -> Bot:
-        """Add a bot, or update what is given. Sessions that exist keep what they were created with."""
-        id = self.find(name) or self._store.next_id()
-        self._store.all(
-            "INSERT INTO bots (id, name, instructions, model) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
-            " instructions = coalesce(excluded.instructions, instructions), model = coalesce(excluded.model, model)",
-            (id, name, instructions, model),
-        )
-        self._store.remembered.pop(("bots", id), None)
-        return self[id]
+    def add(self, name: str, instructions: str | None, model: str | None) -> int:
+        id = self._store.next_id()
+        self._store.all("INSERT INTO bots VALUES (?,?,?,?,0)", (id, name, instructions, model))
+        return id
 
     def update(self, id: int, instructions: str | None, model: str | None) -> bool:
         """Set both exactly, and say whether that changed anything."""

@@ -41,7 +41,11 @@ class Store(Database):
     writer, and any rollback empties it, so it cannot go stale.
     """
 
-    def __init__(self, path: Path | None, format: Format, clock: Callable[[], float], *, readonly: bool = False):
+    def __init__(
+        self, path: Path | None, format: Format, clock: Callable[[], float], last_id: str, *, readonly: bool = False
+    ):
+        """`last_id` is the query for the highest id in use."""
+        self._last_id_query = last_id
         self.remembered: dict[object, Any] = {}
         self.unwritten: dict[Row, None] = {}
         super().__init__(path, format, readonly=readonly)
@@ -51,7 +55,7 @@ class Store(Database):
         self._lines: list[tuple[Any, ...]] = []
 
     def next_id(self) -> int:
-        self.last_id += 1
+        self.last_id = (self.last_id or self.value(self._last_id_query)) + 1
         return self.last_id
 
     def all(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:

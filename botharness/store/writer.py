@@ -18,6 +18,7 @@ from attrs import define
 
 from ..errors import Refused
 from .database import STORAGE_ERRORS, Database, storage_refusal
+from .threads import to_its_end
 
 Result = TypeVar("Result")
 
@@ -34,6 +35,7 @@ class _Job:
     work: Callable[..., Any]
     args: Sequence[Any]
     future: asyncio.Future[Any] | None
+    reads: bool = False
     outcome: Any = None
 
 
@@ -72,11 +74,11 @@ class Writer:
 
     def run(self, work: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
         """The result of `work`, once committed. A `Refused` that it returns is raised, and keeps what it wrote."""
-        if self._closed:
-            raise Refused("host-closed", "The Host is closed. Open the profile again.")
-        future = self._loop.create_future()
-        self._submit(_Job(work, args, future))
-        return future
+        return self._awaited_job(work, args, False)
+
+    def read(self, query: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
+        """Like `run`, for work that only reads. If the commit before it fails, it reads what was last committed."""
+        return self._awaited_job(query, args, True)
 
     def ride(self, work: Callable[..., object], *args: Any) -> None:
         """Commit `work` with whatever comes next, within 2 ms. If the disk fails, it is kept and tried again."""
@@ -87,11 +89,22 @@ class Writer:
         """Commit what is waiting, if the disk allows, and close the database."""
         last = self.run(lambda: None)
         self._closed = True
-        await asyncio.gather(last, return_exceptions=True)
-        self._queue.clear()
-        self._busy = True
-        self._errands.put(None)
-        await asyncio.to_thread(self._database.close)
+        try:
+            await asyncio.wait([last])
+        finally:
+            await asyncio.wait([last])  # Even if cancelled: the thread may be in the middle of a commit.
+            last.exception()
+            self._queue.clear()
+            self._busy = True
+            self._errands.put(None)
+            await to_its_end(self._database.close)
+
+    def _awaited_job(self, work: Callable[..., Result], args: Sequence[Any], reads: bool) -> asyncio.Future[Result]:
+        if self._closed:
+            raise Refused("host-closed", "The Host is closed. Open the profile again.")
+        future = self._loop.create_future()
+        self._submit(_Job(work, args, future, reads))
+        return future
 
     def _submit(self, job: _Job) -> None:
         self._queue.append(job)
@@ -187,8 +200,10 @@ class Writer:
             jobs = [*self._end_batch(), *self._queue]
             self._queue = deque(job for job in jobs if job.future is None)
             for job in jobs:
-                stored = storage_refusal(error, self._database.path) if isinstance(error, STORAGE_ERRORS) else error
-                _resolve(job.future, stored)
+                outcome = _attempt(job) if job.reads else error
+                if isinstance(outcome, STORAGE_ERRORS):
+                    outcome = storage_refusal(outcome, self._database.path)
+                _resolve(job.future, outcome)
             if self._queue and not self._closed:
                 self._timer = self._loop.call_later(RETRY_SECONDS, self._hurry)
 
@@ -214,6 +229,13 @@ class Writer:
                 self._loop.call_soon_threadsafe(self._fail, error)
             else:
                 self._loop.call_soon_threadsafe(then)
+
+
+def _attempt(job: _Job) -> object:
+    try:
+        return job.work(*job.args)
+    except Exception as error:
+        return error
 
 
 def _resolve(future: asyncio.Future[Any] | None, outcome: object) -> None:

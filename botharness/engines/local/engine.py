@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 from ...clock import wait
 from ...errors import Refused
+from ...store.threads import to_its_end
 from ...store.writer import Writer
 from ..protocol import (
     Accepted,
@@ -47,7 +48,9 @@ class LocalEngine:
             raise Refused("engine-in-use", "This engine is serving another Host. Make one engine for each.")
         async with AsyncExitStack() as stack:
             self._host = host
-            self._log = await asyncio.to_thread(SessionLog, host.folder, host.profile_id, host.clock.now)
+            self._log = await to_its_end(
+                lambda: SessionLog(host.folder, host.profile_id, host.clock.now), SessionLog.close
+            )
             self.writer = Writer(self._log)
             stack.push_async_callback(self.writer.close)
             await enter_agents(stack, self._agents.values())
@@ -72,7 +75,7 @@ class LocalEngine:
             self._host.emit(RunEnded(id, delivery.id))
 
     async def lookup(self, session_id: str, delivery_id: str) -> Finding:
-        return Finding.ACCEPTED if await self.writer.run(self._log.has, session_id, delivery_id) else Finding.ABSENT
+        return Finding.ACCEPTED if await self.writer.read(self._log.has, session_id, delivery_id) else Finding.ABSENT
 
     async def cancel(self, session_id: str, grace: float) -> None:
         if run := self._runs.get(session_id):
@@ -88,7 +91,7 @@ class LocalEngine:
             run.end()
 
     async def read(self, session_id: str, before: int | None, limit: int) -> list[LogEntry]:
-        return await self.writer.run(self._log.window, session_id, before, limit)
+        return await self.writer.read(self._log.window, session_id, before, limit)
 
     async def close(self) -> None:
         resources, self._resources = self._resources, None
