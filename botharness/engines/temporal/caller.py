@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from itertools import count
+from typing import Any
 from uuid import uuid4
 
 from temporalio.client import Client
@@ -22,7 +23,7 @@ class Caller:
     """Use it on the event loop that made it. `on_stop` is called before an answer that says to stop is returned."""
 
     def __init__(self, client: Client, ticket: Ticket, on_stop: Callable[[], None]) -> None:
-        self.dead: asyncio.Future[None] = asyncio.Future()
+        self._dead: asyncio.Future[Any] = asyncio.Future()
         self._client = client
         self._ticket = ticket
         self._on_stop = on_stop
@@ -33,13 +34,13 @@ class Caller:
 
     async def ask(self, parts: list[bytes]) -> Answer:
         """Send a request that is already split. The Host waits for each number in turn, so never cancel this."""
-        if self.dead.done():
+        if self._dead.done():
             return _DEAD
         number = next(self._numbers)
         self._open.add(number)
         trip = asyncio.create_task(self._round_trip(number, parts))
         try:
-            await asyncio.wait([trip, self.dead], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([trip, self._dead], return_when=asyncio.FIRST_COMPLETED)
         finally:
             trip.cancel()
             self._open.remove(number)
@@ -49,8 +50,8 @@ class Caller:
         return answer
 
     def hang_up(self) -> None:
-        if not self.dead.done():
-            self.dead.set_result(None)
+        if not self._dead.done():
+            self._dead.set_result(None)
             self._on_stop()
 
     async def _round_trip(self, number: int, request: list[bytes]) -> Answer:
@@ -58,7 +59,7 @@ class Caller:
         for index, data in enumerate(request):
             first = await send(index, data)
         rest = [await send(len(request) + index, b"") for index in range(first.parts - 1)]
-        return _DEAD if self.dead.done() else join((part.data for part in (first, *rest)), Answer)
+        return _DEAD if self._dead.done() else join((part.data for part in (first, *rest)), Answer)
 
     async def _exchange(self, number: int, parts: int, index: int, data: bytes) -> Part:
         frame = Frame(self._ticket.line, self._player, number, min(self._open), index, parts)

@@ -31,6 +31,7 @@ OFFERS = 3
 """How often a turn is offered, if workers take it and are lost before they ask for its input."""
 
 _CLOSE_SECONDS = 3.0
+_REPOLL_SECONDS = 5.0
 _LOST = "The worker that ran this turn was lost, or cut off from the Host. Its work may be partly done."
 
 logger = logging.getLogger("botharness.temporal")
@@ -54,8 +55,8 @@ class TemporalEngine(LocalEngine):
         worker_wait: float = 60,
     ) -> None:
         for name, seconds in ("timeout", timeout), ("worker_wait", worker_wait):
-            if type(seconds) not in (int, float) or not 2 <= seconds <= 86_400:
-                raise invalid(name, "must be a number of seconds from 2 to 86,400")
+            if type(seconds) not in (int, float) or not 3 <= seconds <= 86_400:
+                raise invalid(name, "must be a number of seconds from 3 to 86,400")
         fleet = _Fleet(workflows.checked_client(client), checked_name("task_queue", task_queue), timeout, worker_wait)
         super().__init__(orchestrator=fleet, assignment=fleet, models=models)
 
@@ -72,18 +73,9 @@ class _Fleet:
         self._chores: set[asyncio.Task[Any]] = set()
 
     async def __aenter__(self) -> Self:
-        # Not named after the profile: a restored copy has the same id, and may run beside the original.
-        self._host_queue = f"botharness.host.{uuid4().hex}"
+        await workflows.check_namespace(self._client)
         self._orphans_end = asyncio.get_running_loop().time() + self._timeout
-        self._worker = Worker(
-            self._client,
-            task_queue=self._host_queue,
-            workflows=[workflows.TurnWorkflow, workflows.ExchangeWorkflow, workflows.RollCallWorkflow],
-            activities=[self._exchange],
-            no_remote_activities=True,
-            max_concurrent_local_activities=1000,
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
-        )
+        self._worker = self._new_worker()
         self._serving = asyncio.create_task(self._serve())
         return self
 
@@ -91,24 +83,20 @@ class _Fleet:
         # Both waits are bounded, because a server that is down must not keep the Host from closing.
         if self._chores:
             await asyncio.wait(self._chores, timeout=_CLOSE_SECONDS)
-        await asyncio.wait([self._spawn(self._worker.shutdown()), self._serving], timeout=_CLOSE_SECONDS)
+        await _first_of(self._spawn(self._worker.shutdown()), timeout=_CLOSE_SECONDS)
         for task in (*self._chores, self._serving):
             task.cancel()
 
     async def __call__(self, turn: Turn) -> TurnEnded:
         await self._outlast_orphan(turn)
         for _ in range(OFFERS):
-            if ended := await self._offer(turn):
-                return ended
-        raise Refused(
-            "no-worker",
-            f"Workers on task queue {self._task_queue!r} took this turn {OFFERS} times and never began it. "
-            "See their logs, and keep other programs off this task queue.",
-            retryable=True,
-        )
+            if isinstance(outcome := await self._offer(turn), TurnEnded):
+                return outcome
+        message = f"This turn was offered {OFFERS} times on task queue {self._task_queue!r}, and never began: {outcome}"
+        raise Refused("temporal-error", message, retryable=True)
 
-    async def _offer(self, turn: Turn) -> TurnEnded | None:
-        """How the turn ended, or None if no agent ever saw it."""
+    async def _offer(self, turn: Turn) -> TurnEnded | str:
+        """How the turn ended, or why no agent ever saw it."""
         line = Line(turn)
         self._lines[line.id] = line
         flight = self._spawn(self._fly(turn, line))
@@ -131,13 +119,14 @@ class _Fleet:
             self._spawn(self._land(line, flight))
         if line.ended.done():
             return line.ended.result()
+        cause: str = flight.result() if flight.done() else "no answer through Temporal"
         if not line.taken.done():
-            return None
-        logger.warning("Session %s lost its worker", turn.session_id, extra={"session_id": turn.session_id})
+            return cause
+        logger.warning("Session %s lost its worker: %s", turn.session_id, cause, extra={"session_id": turn.session_id})
         return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED, _LOST)
 
-    async def _fly(self, turn: Turn, line: Line) -> None:
-        """Return when the turn's workflow is over, however it ended."""
+    async def _fly(self, turn: Turn, line: Line) -> str:
+        """Return when the turn's workflow is over, and say how it ended."""
         try:
             await workflows.run_workflow(
                 self._client,
@@ -150,8 +139,8 @@ class _Fleet:
                 limit=workflows.LONGEST_TURN,
             )
         except TemporalError as error:
-            if line.id in self._lines:
-                logger.warning("Workflow %s failed: %r", line.workflow_id, _root_of(error))
+            return str(_root_of(error))
+        return "the worker gave it up"
 
     async def _watch(self, role: Role, line: Line) -> None:
         """Raise if there is no worker to take the turn, and return if the turn is cut off once taken."""
@@ -191,7 +180,7 @@ class _Fleet:
         with suppress(TemporalError):  # Then the worker stops when it finds the line dead.
             await self._client.get_workflow_handle(line.workflow_id).cancel()
 
-    async def _land(self, line: Line, flight: asyncio.Task[None]) -> None:
+    async def _land(self, line: Line, flight: asyncio.Task[str]) -> None:
         """Leave no workflow open, since none can go on once the Host has closed."""
         if line.ended.done():
             await _first_of(flight, timeout=_CLOSE_SECONDS - 1)
@@ -215,12 +204,28 @@ class _Fleet:
         line = self._lines.get(frame.line)
         return (await line.exchange(frame, data) if line else DEAD_LINE).packed()
 
+    def _new_worker(self) -> Worker:
+        # Not named after the profile: a restored copy has the same id, and may run beside the original.
+        self._host_queue = f"botharness.host.{uuid4().hex}"
+        return Worker(
+            self._client,
+            task_queue=self._host_queue,
+            workflows=[workflows.TurnWorkflow, workflows.ExchangeWorkflow, workflows.RollCallWorkflow],
+            activities=[self._exchange],
+            no_remote_activities=True,
+            max_concurrent_local_activities=1000,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        )
+
     async def _serve(self) -> None:
-        """The SDK rides out an outage. After what stops it, such as a wrong namespace, turns fail as `no-worker`."""
-        try:
-            await self._worker.run()
-        except Exception:
-            logger.exception("The Host can no longer serve its Temporal task queue")
+        """The SDK rides out an outage by itself, but gives up on such faults as a lapsed credential."""
+        while True:
+            try:
+                return await self._worker.run()
+            except Exception:
+                logger.exception("The Host cannot poll Temporal, and will try again")
+            await asyncio.sleep(_REPOLL_SECONDS)
+            self._worker = self._new_worker()
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)

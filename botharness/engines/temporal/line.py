@@ -13,14 +13,14 @@ from attrs import Factory, define
 
 from ...errors import Refused
 from ...wire import converter, dumps, to_json
-from ..protocol import Delivery, Primitive, Role, SubagentChanged, TokensUsed, ToolCall, TurnEnded
+from ..protocol import Delivery, Outcome, Primitive, Role, SubagentChanged, TokensUsed, ToolCall, TurnEnded
 from ..turn import Turn
 from .messages import DEAD_LINE, RECEIPT, Answer, Call, Frame, Opening, Part, View, join, split
 
 WORKER_RECORD = "worker"
 """The kind of log entry that says where a turn ran. Its last word is the workflow's id."""
 
-_EVENTS = {kind.__name__: kind for kind in (SubagentChanged, TokensUsed)}
+_EVENTS: dict[str, Any] = {kind.__name__: kind for kind in (SubagentChanged, TokensUsed)}
 
 logger = logging.getLogger("botharness.temporal")
 
@@ -90,7 +90,7 @@ class Line:
             try:
                 value = to_json(await self._apply(call))
             except Refused as error:
-                refusal = to_json(list(error.args))
+                refusal = to_json([error.code, error.message, error.retryable, error.details])
             reply = split(Answer(value, refusal, self._view(call), self._stopping))
         except asyncio.CancelledError:
             reply = split(Answer(refusal=["turn-ended", "This turn was cancelled."], stop=True))
@@ -115,10 +115,10 @@ class Line:
                 return await port.step()
             case "ensure_running" | "save_state" | "record" | "recall" | "workspace_grant" as method, *arguments:
                 return await getattr(port, method)(*arguments)
-            case "emit", kind, event:
+            case "emit", kind, dict(event):
                 port.emit(converter.structure({**event, "session_id": turn.session_id}, _EVENTS[kind]))
-            case "end", ended:
-                self.ended.set_result(converter.structure(ended, TurnEnded))
+            case "end", outcome, text, code:
+                self.ended.set_result(TurnEnded(turn.session_id, turn.id, Outcome(outcome), text, code))
             case _:
                 raise Refused("worker-version", "The Host does not know this request. Run one version of botharness.")
         return None

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -91,7 +90,6 @@ class RemotePort:
         return answer.value
 
 
-@cache
 def result_type(tool: Any) -> Any:
     """The `X` of the `Tool[X]` that `tool` derives from."""
     bases = (base for parent in tool.__mro__ for base in vars(parent).get("__orig_bases__", ()))

@@ -18,7 +18,6 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from ...errors import Refused
 from ...text import checked_int, checked_name
 from ...tools.base import checked_choice
-from ...wire import to_json
 from ..local.engine import UNWIND_SECONDS
 from ..protocol import Outcome, Role, TurnEnded
 from ..turn import Agent, Turn, checked_agents, enter_agents, run_turn
@@ -28,7 +27,7 @@ from .messages import Answer, Call, Ticket, decode, split
 from .port import RemotePort
 
 GRACE_SECONDS = 5.0
-HEARTBEAT_SECONDS = 0.5
+HEARTBEAT_SECONDS = 1.0
 """A cancel reaches a turn in the answer to a heartbeat."""
 
 _MAX_SLOTS = 10_000
@@ -85,6 +84,7 @@ async def run_worker(
         workers += [polling(workflows.roll_call_queue(task_queue, role), answer_roll_call) for role in agents]
         await _run_all(workers, task_queue, asyncio.wrap_future(closing))
 
+    await workflows.check_namespace(client)
     async with AsyncExitStack() as stack:
         await enter_agents(stack, agents.values())
         thread = ThreadPoolExecutor(1, "botharness-temporal")
@@ -165,7 +165,7 @@ class _Player:
             self._running = asyncio.current_task()
             ended = await run_turn(self._agent, turn)
             self._running = None
-        await self._send(Call("end", [to_json(ended)]))
+        await self._send(Call("end", [ended.outcome, ended.text, ended.code]))
 
     async def _agent(self, turn: Turn) -> str | TurnEnded | None:
         if turn.workspace and not turn.workspace.is_dir() and await turn.port.workspace_grant():

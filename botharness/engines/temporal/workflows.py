@@ -10,12 +10,13 @@ from datetime import timedelta
 from typing import Any, cast
 
 from temporalio import workflow
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowQueryRejectedError
 from temporalio.common import QueryRejectCondition, RetryPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...errors import invalid
+from ...errors import Refused, invalid
 from ..protocol import Role
 
 TURN, EXCHANGE, ROLL_CALL = "botharness.turn", "botharness.exchange", "botharness.roll-call"
@@ -42,6 +43,16 @@ def checked_client(client: object) -> Client:
     if not isinstance(client, Client):
         raise invalid("client", f"must be the result of `await Client.connect(...)`, not {type(client).__name__}")
     return client
+
+
+async def check_namespace(client: Client) -> None:
+    try:
+        await client.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=client.namespace), retry=True, timeout=timedelta(seconds=10)
+        )
+    except RPCError as error:
+        message = f"Temporal's namespace {client.namespace!r} cannot be used. Check the server and the name. It said:"
+        raise Refused("temporal-error", f"{message} {error}", error.status in _PASSING) from error
 
 
 def turn_queue(task_queue: str, role: Role) -> str:

@@ -16,6 +16,9 @@ from botharness.engines.temporal import TemporalEngine
 ROOT = Path(__file__).parents[3]
 PATIENCE = 60
 
+# A shard hands out new tasks 20 times a second, and this server has one shard where a cluster has hundreds.
+_SETTINGS = ("frontend.enableServerVersionCheck=false", "history.transferProcessorMaxPollRPS=1000")
+
 
 def isolated_environment():
     """No Temporal setting of the developer's may lead a test to another server."""
@@ -38,7 +41,7 @@ class Server:
         self._command = [program, "server", "start-dev", "--ip", "127.0.0.1", "--port", str(self.port), "--headless"]
         self._command += ["--log-level", "never", "--disable-config-file"]
         self._command += ["--db-filename", str(database)] if database else []
-        for setting in ("frontend.enableServerVersionCheck=false", *settings):
+        for setting in (*_SETTINGS, *settings):
             self._command += ["--dynamic-config-value", setting]
 
     def __enter__(self):
@@ -58,7 +61,8 @@ class Server:
 
     def kill(self):
         self._process.kill()
-        self._process.communicate()
+        self._process.wait()
+        self._process.stdout.close()
 
 
 class Workers:

@@ -148,7 +148,7 @@ async def test_restored_copy_runs_beside_its_original_and_leaves_its_turn_alone(
 
 
 async def test_message_fails_aloud_when_there_is_no_worker_and_can_be_retried(site, harness):
-    host = await harness.open(engine=lambda: engine_at(site.address, task_queue=site.task_queue, worker_wait=2))
+    host = await harness.open(engine=lambda: engine_at(site.address, task_queue=site.task_queue, worker_wait=3))
     await host.add_bot("ada")
     sent = await host.send_dm("ada", "compute 0", sender="sam")
     await harness.settle()

@@ -2,9 +2,12 @@
 
 import asyncio
 
+from temporalio import activity
 from temporalio.client import Client, Interceptor, OutboundInterceptor
 from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import Worker
 
+from botharness.engines.protocol import Role
 from botharness.engines.temporal import workflows
 from botharness.tools import Reply
 
@@ -66,3 +69,21 @@ async def test_ticket_that_temporal_hands_out_again_starts_no_second_agent(site)
     assert turns.empty()
     release.set()
     assert (await host.wait_reply(sent)).text == "Once"
+
+
+async def test_turn_that_workers_drop_unopened_is_offered_three_times_and_then_fails_aloud(site):
+    tickets = []
+
+    @activity.defn(name=workflows.TURN)
+    async def drop(ticket: bytes):
+        tickets.append(ticket)
+        raise OSError("disk on fire")
+
+    site.work(only="orchestrator")
+    host = await site.open()
+    async with Worker(
+        site.client, task_queue=workflows.turn_queue(site.task_queue, Role.ASSIGNMENT), activities=[drop]
+    ):
+        assert (await host.wait_reply(await host.send_dm("ada", "compute 0", sender="sam"))).text == "error"
+    (row,) = (await host.assignments("ada", history=True)).items
+    assert (len(set(tickets)), row.activity.turns) == (3, 1)

@@ -7,6 +7,9 @@ import random
 
 import attrs
 import pytest
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
 
 from botharness import Refused
 from botharness.engines.protocol import SubagentChanged, TokensUsed
@@ -42,17 +45,41 @@ async def team(site, harness):
 
 
 async def test_front_door_agents_run_unchanged_and_leave_no_workflow_open(site):
-    site.work(front_door.orchestrator, front_door.assignment)
+    workflow_ids = []
+
+    async def assignment(turn):
+        workflow_ids.append((await turn.port.recall("worker", 1))[0].split()[-1])
+        await front_door.assignment(turn)
+
+    site.work(front_door.orchestrator, assignment)
     async with site.opening() as host:
         await host.add_bot("ada")
         sent = await host.send_dm("ada", "Paint the shed", sender="sam")
         assert (await host.wait_reply(sent)).text == "Painted it blue."
-    async for listed in site.client.list_workflows("WorkflowType = 'botharness.turn'"):
-        history = await site.client.get_workflow_handle(listed.id).fetch_history()
-        if site.task_queue in history.to_json():
-            assert history.events[-1].HasField("workflow_execution_completed_event_attributes")
-            sent = None
-    assert sent is None
+    assert len(workflow_ids) == 2
+    for id in workflow_ids:
+        assert (await site.client.get_workflow_handle(id).describe()).status.name == "COMPLETED"
+
+
+class Reversing(PayloadCodec):
+    def __init__(self):
+        self.decoded = 0
+
+    async def encode(self, payloads):
+        return [Payload(metadata={"encoding": b"reversed"}, data=each.SerializeToString()[::-1]) for each in payloads]
+
+    async def decode(self, payloads):
+        self.decoded += len(payloads)
+        return [Payload.FromString(each.data[::-1]) for each in payloads]
+
+
+async def test_traffic_goes_through_the_payload_codec_of_the_client(site):
+    codec = Reversing()
+    site.client = await Client.connect(site.address, data_converter=DataConverter(payload_codec=codec))
+    site.work(front_door.orchestrator, front_door.assignment)
+    host = await site.open()
+    assert (await host.wait_reply(await host.send_dm("ada", "Paint", sender="sam"))).text == "Painted it blue."
+    assert codec.decoded
 
 
 async def test_results_keep_their_types_and_refusals_their_fields(team):
@@ -146,7 +173,8 @@ async def test_ask_and_state_outlive_a_month_a_restart_and_all_that_temporal_kep
     blob = base64.b64encode(random.Random(1).randbytes(600_000)).decode()
 
     async def orchestrator(turn):
-        await front_door.orchestrator(turn) if kinds(turn.items) != ["ask"] else None
+        if kinds(turn.items) != ["ask"]:
+            await front_door.orchestrator(turn)
 
     async def assignment(turn):
         assert turn.state.setdefault("blob", None if turn.items[-1].answer_to else blob) == blob
@@ -237,6 +265,12 @@ async def test_state_is_saved_when_the_host_closes_on_a_turn(team):
 async def test_wrong_option_of_the_engine_is_named(site, options):
     with refused("invalid-arguments", next(iter(options))):
         TemporalEngine(**{"client": site.client, "task_queue": "q", **options})
+
+
+async def test_host_does_not_open_on_a_namespace_that_is_not_there(site):
+    site.client = await Client.connect(site.address, namespace="unheard-of")
+    with refused("temporal-error", "unheard-of"):
+        await site.open()
 
 
 @pytest.mark.parametrize("options", [{"max_assignments": 0}, {"only": "both"}, {"assignment": None}], ids=str)
