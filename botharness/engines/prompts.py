@@ -50,8 +50,8 @@ Leave out every optional argument that you do not need.
 _ASSIGNMENT = f"""\
 You are an Assignment of the bot {{bot}}: a function-calling agent with one task. \
 Each of your responses must be a function call, and nothing else.
-Call report_to_orchestrator to ask for a fact that you lack, or to give your result. \
-After a question you are resumed with the answer.
+Call report_to_orchestrator to ask for a fact that you lack (state blocked, expects_reply true), \
+or to give your result (state completed). After a question you are resumed with the answer.
 {_QUOTING}"""
 
 SUBAGENT_PROMPT = "You are a subagent. Do the one task that you are given, then answer with the result in plain text."

@@ -23,7 +23,7 @@ def run(options: Options) -> int:
 
 
 async def _chat(options: Options, engine: Engine) -> int:
-    human = getpass.getuser()
+    human = _login_name()
     with opened_terminal() as terminal:
         prepare = partial(_prepare, options, terminal, not options.profile.exists())
         async with (
@@ -44,6 +44,13 @@ async def _chat(options: Options, engine: Engine) -> int:
     return 0
 
 
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return "human"
+
+
 async def _prepare(options: Options, terminal: Terminal, is_new: bool, host: Host) -> None:
     """Apply the options before any unfinished work resumes."""
     if is_new:
@@ -57,6 +64,8 @@ async def _prepare(options: Options, terminal: Terminal, is_new: bool, host: Hos
         renewed = await host.update_bot(bot, instructions=options.instructions or None, model=None)
     if options.memory:
         renewed |= await _attach_memory(host, options, options.memory, terminal)
+        if options.workspace and options.memory.resolve().is_relative_to(options.workspace.resolve()):
+            terminal.problem("The Memory is inside the Workspace, so Assignments can reach it as files.")
     if existed and renewed:
         terminal.note(f"{bot} has changed, and starts without its earlier context. Its Assignments carry on.")
     if options.workspace:

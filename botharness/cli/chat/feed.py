@@ -46,7 +46,7 @@ class Feed:
             self._seen, paused = kernel.journal.end(), kernel.store.setting("paused")
         if paused:
             raise Refused("paused", "This profile was restored from a backup. Look it over with `botharness resume`.")
-        for message in await self._host.read_dm(self._bot, self._human, SHOWN_MESSAGES):
+        for message in await self._host.read_dm(self._bot, self._human, limit=SHOWN_MESSAGES):
             self._replayed.add(message.id)
             self._terminal.speech(message.sender, message.text)
         rows = (await self._host.assignments(self._bot)).items
@@ -112,7 +112,9 @@ class Feed:
     async def _show_fact(self, fact: Fact) -> None:
         match item := fact.item:
             case Message() if item.actor.kind is ActorKind.BOT and item.id not in self._replayed:
-                ours = [message.conversation_id for message in await self._host.read_dm(self._bot, self._human, 1)]
+                ours = [
+                    message.conversation_id for message in await self._host.read_dm(self._bot, self._human, limit=1)
+                ]
                 speaker = (
                     item.sender if item.conversation_id in ours else f"{item.sender}, in {item.channel or 'another DM'}"
                 )

@@ -13,6 +13,7 @@ _SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNO
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)")
 # Anything shorter is a placeholder, such as "none" or "postgres". Hiding it would garble ordinary text.
 _SHORTEST = 12
+_SHORTEST_IN_ERRORS = 5
 
 
 class Credentials:
@@ -23,11 +24,12 @@ class Credentials:
         named += [pair for model in models for pair in _held_by(model)]
         values = [value for name, value in named if isinstance(value, str) and _SECRET_NAME.search(name)]
         secrets = {value.strip().removeprefix("Bearer ") for value in values}
-        self._secrets = sorted((secret for secret in secrets if len(secret) >= _SHORTEST), key=len, reverse=True)
+        self._secrets = sorted(secrets, key=len, reverse=True)
 
-    def hidden_in(self, text: str) -> str:
+    def hidden_in(self, text: str, shortest: int = _SHORTEST) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, HIDDEN)
+            if len(secret) >= shortest:
+                text = text.replace(secret, HIDDEN)
         return text
 
     def describe(self, error: BaseException) -> str:
@@ -37,7 +39,7 @@ class Credentials:
         return self.hidden_in_error(f"{type(error).__name__}: {error}")
 
     def hidden_in_error(self, text: str) -> str:
-        return _URL_PASSWORD.sub(HIDDEN, self.hidden_in(text))
+        return _URL_PASSWORD.sub(HIDDEN, self.hidden_in(text, _SHORTEST_IN_ERRORS))
 
 
 def _held_by(model: Model) -> Iterator[tuple[str, str]]:

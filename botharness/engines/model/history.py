@@ -7,6 +7,7 @@ When the window is full, its older half goes at once: between two cuts each requ
 before, which is what a provider's prompt cache needs.
 """
 
+import asyncio
 import json
 from collections.abc import Sequence
 from itertools import takewhile
@@ -14,6 +15,7 @@ from typing import Self
 
 from attrs import frozen
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
@@ -28,6 +30,9 @@ from ...wire import converter
 from ..prompts import OUTCOME_UNKNOWN, render_recap
 from ..protocol import Delivery
 from ..turn import TurnPort
+
+FILE_CHARS = 10_000
+"""What an image or a document counts as. By its bytes, one screenshot would push out the whole history."""
 
 
 @frozen
@@ -48,6 +53,7 @@ class History:
         self._limit = limit
         self._message_kind, self._recap_kind = f"{author}-message", f"{author}-recap"
         self._entries: list[_Entry] = []
+        self._adding = asyncio.Lock()
         self._recap = ""
         self._last_told = "-"
         self._turn_inputs: list[tuple[_Entry, str]] = []
@@ -86,12 +92,14 @@ class History:
         self._turn_inputs.append((self._entries[-1], text))
 
     async def add(self, *messages: ModelMessage) -> None:
-        records = []
-        for message in messages:
-            stored = ModelMessagesTypeAdapter.dump_json([message]).decode()
-            self._entries.append(_Entry(message, len(stored)))
-            records.append(f"{len(self._entries)} {self._last_told} {stored}")
-        await self._port.record(self._message_kind, records)
+        # Subagents finish side by side, and the records must reach the log in the order of their numbers.
+        async with self._adding:
+            records = []
+            for message in messages:
+                stored = ModelMessagesTypeAdapter.dump_json([message]).decode()
+                self._entries.append(_entry(message, stored))
+                records.append(f"{len(self._entries)} {self._last_told} {stored}")
+            await self._port.record(self._message_kind, records)
 
     async def window(self) -> list[ModelMessage]:
         """What to send now. Neighbouring requests are joined, since some providers want all results in one."""
@@ -144,4 +152,10 @@ class History:
 
 
 def _read(stored: str) -> _Entry:
-    return _Entry(ModelMessagesTypeAdapter.validate_json(stored)[0], len(stored))
+    return _entry(ModelMessagesTypeAdapter.validate_json(stored)[0], stored)
+
+
+def _entry(message: ModelMessage, stored: str) -> _Entry:
+    files = [file for part in message.parts if isinstance(part, ToolReturnPart) for file in part.files]
+    encoded = [len(file.data) * 4 // 3 for file in files if isinstance(file, BinaryContent)]
+    return _Entry(message, len(stored) - sum(encoded) + FILE_CHARS * len(encoded))

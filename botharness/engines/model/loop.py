@@ -22,7 +22,8 @@ from ...tools.base import TOOLS, Tool, parse_tool
 from ...wire import result_json
 from ..prompts import SUBAGENT_PROMPT, Undecided, offered_schema, render_input, render_result
 from ..protocol import SubagentChanged, ToolCall
-from ..workspace import WORKSPACE_TOOLS, call_workspace_tool, workspace_tools
+from ..workspace import WORKSPACE_TOOLS, WriteFile, call_workspace_tool, workspace_tools
+from .credentials import HIDDEN
 from .history import History
 from .own_tools import OwnTools
 from .requests import Requests
@@ -40,7 +41,8 @@ class _LoopTool(Tool[Any]):
 
 @frozen
 class RunSubagent(_LoopTool):
-    """Hand a part of your work to a subagent with your tools, and get its answer. Several calls run side by side."""
+    """Hand a large part of your work to a subagent, and get its answer. It has your tools, and can ask no one.
+    Several calls run side by side."""
 
     task: Annotated[str, "The whole task. The subagent sees nothing else."]
 
@@ -108,7 +110,7 @@ class _Loop:
                 text = render_result(await self._call_built_in(call.tool_name, _arguments(call)))
         except Refused as refusal:
             text = render_result(result_json(refusal))
-        text = self.requests.credentials.hidden_in(text)
+        text = self.requests.credentials.hidden_in(text) or "Done."
         if len(text) > MAX_RESULT_CHARS:
             text = f"{text[:MAX_RESULT_CHARS]}\n[Cut here: the result has {len(text):,} characters. Ask for less.]"
         content = [text, *files] if files else text
@@ -118,6 +120,8 @@ class _Loop:
         if name not in WORKSPACE_TOOLS or self.turn.session.workspace is None:
             return await self.call(name, arguments)
         await self.turn.port.ensure_running()
+        if name == WriteFile.tool_name and HIDDEN in str(arguments):
+            raise invalid("text", f"would put {HIDDEN} in place of a real credential. Change the file with edit_file")
         grant = await self.turn.port.workspace_grant()
         return await call_workspace_tool(name, arguments, grant=grant, profile=self.turn.port.profile_folder)
 

@@ -127,6 +127,7 @@ def explain(error: BaseException, model: Model, credentials: Credentials) -> Ref
         case (
             failures.ModelContextWindowExceededError()
             | failures.ModelAPIError(provider_error_type="exceed_context_size_error")
+            | failures.ModelHTTPError(status_code=413)
         ):
             return Refused("model-context", f"One step is too long for the model ({said}). Give it a larger context.")
         case failures.ModelConnectionError():

@@ -73,12 +73,14 @@ async def test_no_credential_reaches_a_prompt_a_log_or_the_profile(tmp_path, cap
         raise OSError(f"https://sam:{token[:8]}@127.0.0.1/?token={token} failed")
 
     calls = call("fetch") + call("read_file", path=".env")
+    calls += call("write_file", path=".env", text="KEY=[credential hidden]\nDEBUG=1")
     script = [calls, Failure(500, f"bad {KEY}"), Failure(400, f"bad {KEY}"), Failure(401, f"bad {KEY[:8]}***")]
     async with staged(tmp_path, script, clock=HastyClock(), tools=[fetch]) as stage:
-        await stage.host.grant_workspace("ada", tmp_path / "work")
+        await stage.host.grant_workspace("ada", tmp_path / "work", write=True)
         assert "bad [credential hidden]" in await stage.say("Paint")
         assert "model-key" in await stage.say("Again")
     assert stage.server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert (tmp_path / "work/.env").read_text() == f"KEY={KEY}"
     stored = b"".join(path.read_bytes() for path in (tmp_path / "profile").rglob("*") if path.is_file())
     for text in (str([request.body for request in stage.server.requests]), caplog.text, stored.decode("latin-1")):
         assert "[credential hidden]" in text

@@ -49,14 +49,14 @@ async def test_a_huge_result_is_cut_and_an_image_reaches_the_model_in_later_turn
         return "x" * 1_000_000
 
     def photo() -> BinaryContent:
-        return BinaryContent(b"\x89PNG", media_type="image/png")
+        return BinaryContent(b"\x89PNG" + bytes(500_000), media_type="image/png")
 
     async with staged(tmp_path, [call("dump") + call("photo"), done(), done()], tools=[dump, photo]) as stage:
         await stage.say("Paint")
         await stage.say("Again")
     last = stage.server.requests[2]
     assert len(last.results[0]) < 101_000 and "1,000,000 characters" in last.results[0]
-    assert "data:image/png;base64,iVBORw==" in json.dumps(last.messages)
+    assert "data:image/png;base64,iVBORwAA" in json.dumps(last.messages)
 
 
 async def test_an_mcp_server_lives_as_long_as_the_engine(tmp_path):

@@ -148,6 +148,9 @@ async def test_wrong_calls_are_refused_and_the_turn_goes_on(tmp_path):
     async with staged(tmp_path, [Answer(calls=tuple(wrong))] * 3 + [done()]) as stage:
         assert await stage.say("Paint") == "completed: Done."
         assert codes(stage.server.requests[1]) == ["invalid-arguments"] * 5 + ["unknown-tool"] * 2
+        # Some servers parse the calls in the history, and would refuse every later request.
+        for made in stage.server.requests[1].messages[2]["tool_calls"]:
+            assert isinstance(json.loads(made["function"]["arguments"]), dict)
 
 
 async def test_a_flood_of_calls_is_cut_short(tmp_path):
