@@ -7,7 +7,7 @@ from tests.engines.model_server import call, say
 
 def painter(request):
     if request.last["role"] == "tool":
-        return say("")
+        return say("That is all.")
     if "report_to_orchestrator" in request.tools:
         if answer := re.search(r"^Answer from .*\n> (.*)", request.text, re.MULTILINE):
             return call("report_to_orchestrator", state="completed", summary=f"Painted it {answer[1]}.")
