@@ -1,10 +1,11 @@
 import asyncio
 import json
 import sys
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
 
+from botharness.engines.local.run import Run
 from tests.engines.model.painter import painter
 from tests.engines.model.stage import Gate, HastyClock, done, in_order, staged
 from tests.engines.model_server import Failure, ModelServer, call, say, text_of
@@ -40,6 +41,31 @@ async def test_after_a_kill_the_history_is_whole_and_no_call_runs_again(tmp_path
     if stage_name == "in-tool":
         assert request.results[1] == "Charged 1."
         assert json.loads(request.results[2])["code"] == "outcome-unknown"
+
+
+@pytest.mark.parametrize("writes", range(14))
+async def test_a_turn_cut_off_at_any_write_leaves_a_history_that_the_model_accepts(tmp_path, monkeypatch, writes):
+    record, written, ran = Run.record, count(), []
+
+    async def record_until_cut_off(port, kind, texts):
+        if next(written) == writes:
+            raise asyncio.CancelledError
+        await record(port, kind, texts)
+
+    def page(number: int) -> str:
+        ran.append(number)
+        return "word " * 100
+
+    def script(request):
+        number = 2 * len(stage.server.requests)
+        return done() if "Finish" in request.text else call("page", number=number) + call("page", number=number + 1)
+
+    monkeypatch.setattr(Run, "record", record_until_cut_off)
+    async with staged(tmp_path, script, tools=[page], history_chars=5000) as stage:
+        assert (await stage.say("Read on")).startswith("interrupted")
+        assert await stage.say("Finish") == "completed: Done."
+    assert len(ran) == len(set(ran))
+    assert stage.server.requests[-1].messages[1]["role"] == "user"
 
 
 async def test_closing_the_host_during_a_request_loses_no_input(tmp_path):
@@ -86,7 +112,7 @@ async def test_a_long_life_stays_bounded_and_still_shows_open_asks(tmp_path):
     before, after = requests
     assert max(map(size, before + after)) < 12_000
     assert {request.system for request in after} == {before[0].system}
-    assert after[0].messages[-4:-1] == before[-1].messages[-3:]
+    assert after[0].messages[-5:-2] == before[-1].messages[-3:]
     assert "Paint the shed" not in str(after[-2].messages) and "> Which colour?" in after[-2].text
 
 
