@@ -18,6 +18,8 @@ with needs_extra("testing"):
 pytest.register_assert_rewrite(f"{__package__}.engine_cases", f"{__package__}.engine_stage")
 
 from .engine_cases import EngineConformance  # noqa: E402
+from .engine_crash import Moment, crash  # noqa: E402
 from .engine_puppet import LAST_WORDS, Cue, marks_in, puppet  # noqa: E402
+from .engine_stage import Stage  # noqa: E402
 
-__all__ = ["LAST_WORDS", "Cue", "EngineConformance", "marks_in", "puppet"]
+__all__ = ["LAST_WORDS", "Cue", "EngineConformance", "Moment", "Stage", "crash", "marks_in", "puppet"]

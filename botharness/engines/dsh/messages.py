@@ -47,9 +47,11 @@ class StepInput:
 
 @frozen
 class Call:
+    """`arguments` is JSON inside a string, so that nothing a model writes can fail the SDK's reading of the frame."""
+
     subagent_id: str | None
     name: str
-    arguments: Any
+    arguments: str
 
 
 @frozen

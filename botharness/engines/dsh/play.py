@@ -6,12 +6,21 @@ from typing import Annotated, Any, ClassVar
 
 from attrs import frozen
 
-from ...errors import Refused
+from ...errors import Refused, invalid
 from ...items import Item
 from ...text import clip, well_formed
 from ...tools.base import TOOLS, Tool, parse_tool
 from ...wire import converter, result_json
-from ..prompts import SHOWN_ASKS, SUBAGENT_PROMPT, Undecided, offered_schema, render_input, render_result, role_prompt
+from ..prompts import (
+    SHOWN_ASKS,
+    SUBAGENT_PROMPT,
+    Undecided,
+    offered_schema,
+    render_input,
+    render_recap,
+    render_result,
+    role_prompt,
+)
 from ..protocol import Delivery, Role, SubagentChanged, TokensUsed
 from ..turn import Turn
 from ..workspace import WORKSPACE_TOOLS, call_workspace_tool, workspace_tools
@@ -33,6 +42,7 @@ from .runtime import Runtime
 from .settings import ApiKey, Settings, explain
 
 _LOGGED_CHARS = 4000
+_RECAPPED = 4
 
 
 class _RuntimeTool(Tool[Any]):
@@ -54,7 +64,8 @@ class Play:
         self._key = key
         self._other_models = settings.models[1:]
         self._undecided = Undecided(turn.items, turn.committed)
-        self._reminder: str | None = None
+        self._note: str | None = None
+        """Words of ours that lead the next step's input."""
         self._opened = False
         self._words = ""
         self._steps = self._tokens = 0
@@ -68,8 +79,8 @@ class Play:
                 ended = await runtime.play(self._turn.session_id, spec, self._answer)
                 if ended.code != "completed":
                     raise explain(ended, self._settings)
-                self._reminder = None if self._turn.ended else self._undecided.reminder(self._words)
-                if self._reminder is None:
+                self._note = None if self._turn.ended else self._undecided.reminder(self._words)
+                if self._note is None:
                     return self._words
         finally:
             for id, label in list(self._subagents.items()):
@@ -119,7 +130,7 @@ class Play:
         else:
             items = turn.items
         text = self._with_standing_facts(items, opening) if opening or step.compacted else render_input(items)
-        text, self._reminder = "\n\n".join(filter(None, [self._reminder, text])), None
+        text, self._note = "\n\n".join(filter(None, [self._note, text])), None
         return StepInput(self._key.hidden_in(text), items[-1].id if items else None)
 
     def _count_step(self) -> None:
@@ -131,16 +142,24 @@ class Play:
 
     async def _since(self, last_item: str | None) -> list[Item]:
         """The requests that DSH's history lacks: this turn's, led by any whose turn was cut off before DSH got them."""
-        wanted = len(self._turn.items) + 1
+        port, wanted = self._turn.port, len(self._turn.items) + 1
+        if last_item is None and (await port.recall("tool", 1) or await port.recall("said", 1)):
+            # The Session has worked, so DSH's log is gone, as after a restore. Old requests must not look new.
+            begun = [item for item in await self._entered(wanted + _RECAPPED) if item not in self._turn.items]
+            self._note = render_recap([render_input(begun)])
+            return list(self._turn.items)
         while True:
-            entered = await self._turn.port.recall("input", wanted)
-            items = [item for text in entered for item in converter.structure(json.loads(text), Delivery).items]
+            items = await self._entered(wanted)
             ids = [item.id for item in items]
             if last_item in ids:
                 return items[ids.index(last_item) + 1 :]
-            if len(entered) < wanted:
+            if len(items) < wanted:
                 return items
             wanted *= 2
+
+    async def _entered(self, deliveries: int) -> list[Item]:
+        entered = await self._turn.port.recall("input", deliveries)
+        return [item for text in entered for item in converter.structure(json.loads(text), Delivery).items]
 
     def _with_standing_facts(self, items: Sequence[Item], opening: bool) -> str:
         """With an Orchestrator's open asks and grants, which a summary of its history might leave out."""
@@ -159,21 +178,22 @@ class Play:
         try:
             if turn.ended:
                 raise Refused("turn-ended", "Your turn had already ended, so this call was not run.")
+            arguments = _arguments(call)
             if call.name == RunSubagent.tool_name:
-                tool = parse_tool(call.name, call.arguments, RunSubagent.registry)
+                tool = parse_tool(call.name, arguments, RunSubagent.registry)
                 assert isinstance(tool, RunSubagent)
                 await port.ensure_running()
                 return CallResult(task=Task(clip(tool.task, 80), tool.task))
             if call.name in WORKSPACE_TOOLS:
-                await port.record("tool", [self._key.hidden_in(f"{call.name}({clip(str(call.arguments), 400)})")])
+                await port.record("tool", [self._key.hidden_in(f"{call.name}({clip(call.arguments, 400)})")])
                 await port.ensure_running()
                 grant = await port.workspace_grant()
-                result = await call_workspace_tool(call.name, call.arguments, grant=grant, profile=port.profile_folder)
+                result = await call_workspace_tool(call.name, arguments, grant=grant, profile=port.profile_folder)
             elif call.subagent_id:
                 raise Refused("unknown-tool", f"A subagent has no tool named {call.name}.")
             else:
-                result = await turn.call_json(call.name, call.arguments)
-                self._undecided.note(call.name, call.arguments, result)
+                result = await turn.call_json(call.name, arguments)
+                self._undecided.note(call.name, arguments, result)
         except Refused as refusal:
             result = result_json(refusal)
         return CallResult(self._key.hidden_in(render_result(result)), ends_turn=turn.ended)
@@ -185,6 +205,13 @@ class Play:
         else:
             del self._subagents[id]
         self._turn.port.emit(SubagentChanged(self._turn.session_id, id, subagent.running, label=label))
+
+
+def _arguments(call: Call) -> object:
+    try:
+        return json.loads(call.arguments)
+    except RecursionError:
+        raise invalid("arguments", "are nested too deeply") from None
 
 
 def _offer(tool: type[Tool[Any]], schema: dict[str, Any] | None = None) -> ToolSpec:

@@ -53,7 +53,7 @@ export async function apply(ctx) {
         output: { schema: { type: 'string' }, render: (_, text) => blocks(text) },
         isConcurrencySafe: () => delegates,
         async execute(args, exec) {
-          const call = { name: tool.name, arguments: args }
+          const call = { name: tool.name, arguments: JSON.stringify(args) }
           const result = await ask(exec.agent.session, 'tool', call, exec.signal).catch(() => {
             throw new Error(CUT_OFF)
           })

@@ -21,7 +21,6 @@ from .settings import ApiKey, Settings
 
 with needs_extra("dsh"):
     from deepseek_harness import HarnessClient, HarnessConfig, IncomingRequest
-    from deepseek_harness.errors import TransportClosedError
 
 START_SECONDS = 60
 CANCEL_SECONDS = 4
@@ -96,11 +95,9 @@ class Runtime:
         except BaseExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
-            try:
-                if playing:
-                    await self._cancel(session_id, inbox)
-            finally:
-                del self._inboxes[session_id]
+            if playing:
+                await self._cancel(session_id, inbox)
+            del self._inboxes[session_id]
         return converter.structure(request.payload, Ended)
 
     def close(self) -> asyncio.Future[None]:
@@ -116,17 +113,15 @@ class Runtime:
 
     async def _cancel(self, session_id: str, inbox: asyncio.Queue[IncomingRequest | None]) -> None:
         self._write(self._client.notify, "cancel", {"session_id": session_id})
-        try:
-            async with asyncio.timeout(CANCEL_SECONDS):
-                while request := await inbox.get():
+        deadline = self._loop.call_later(CANCEL_SECONDS, self._client.kill)
+        while True:
+            # A turn that is ending for an error may be cancelled too. It must still see the Session to rest.
+            with suppress(asyncio.CancelledError):
+                if request := await inbox.get():
                     self._respond(request)
-                    if request.method == "ended":
-                        return
-        except BaseException as error:
-            self.lost = True
-            self._client.kill()
-            if not isinstance(error, TimeoutError):
-                raise
+                if request is None or request.method == "ended":
+                    break
+        deadline.cancel()
 
     def _loss(self) -> Exception:
         if self._start_failure is None:
@@ -158,7 +153,7 @@ class Runtime:
             try:
                 while True:
                     self._loop.call_soon_threadsafe(self._receive, self._client.next_request())
-            except (TransportClosedError, OSError, ValueError) as error:
+            except Exception as error:  # The SDK passes on whatever ended its own reading.
                 self._loop.call_soon_threadsafe(self._lose, error)
 
     def _receive(self, request: IncomingRequest) -> None:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from attrs import field, frozen
 
 from ...errors import Refused, invalid
-from ...text import clip
+from ...text import clip, well_formed
 from .messages import Ended
 
 KEY_VARIABLE = "DEEPSEEK_API_KEY"
@@ -71,12 +71,12 @@ def checked_url(base_url: str) -> str:
 def explain(ended: Ended, settings: Settings) -> Refused:
     """A turn that DSH ended early, as one line that names the fix."""
     server = f"The server at {settings.base_url}" if settings.base_url else "DeepSeek's API"
-    said = clip(" ".join(ended.message.split()), 500)
+    said = clip(" ".join(well_formed(ended.message).split()), 500)
     match ended.code:
         case "AUTH":
             # Servers quote part of a wrong key, which no search for the whole key would find.
             return Refused("model-key", f"{server} did not accept the API key. Set a valid key for it.")
-        case "QUOTA":
+        case "QUOTA" | "ACCOUNT_QUOTA":
             return Refused("model-quota", f"{server} has no credit left for this account ({said}).")
         case "TIMEOUT":
             seconds = settings.request_timeout

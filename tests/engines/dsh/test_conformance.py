@@ -7,7 +7,18 @@ from .servers import SERVERS, engine_for
 
 
 class TestDshEngine(EngineConformance):
-    @pytest.fixture(params=SERVERS)
-    async def make_engine(self, request):
-        async with SERVERS[request.param](puppet_model) as server:
+    @pytest.fixture
+    async def make_engine(self):
+        async with SERVERS["messages"](puppet_model) as server:
             yield engine_for(server)
+
+
+class TestDshEngineOnAnOpenAiServer:
+    """Each case starts a runtime, so only those in which the server sees a history that a kill has cut are repeated."""
+
+    @pytest.fixture
+    async def make_engine(self):
+        async with SERVERS["openai"](puppet_model) as server:
+            yield engine_for(server)
+
+    test_kill_loses_and_repeats_nothing = EngineConformance.test_kill_loses_and_repeats_nothing
