@@ -1,0 +1,53 @@
+"""Reaching a profile from outside its Host, without ever making one by mistake."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import apsw
+
+from ..errors import Refused
+from ..kernel import Kernel
+from ..profile import Reader
+from ..schema import DATABASE
+from ..store.database import STORAGE_ERRORS, storage_refusal
+
+Folder = str | os.PathLike[str]
+
+
+def existing(folder: Folder) -> Path:
+    path = Path(folder).absolute()
+    with refusing(path):
+        if not (path / DATABASE).is_file():
+            raise Refused("profile-not-found", f"{path} holds no profile. Name the folder that has {DATABASE} in it.")
+    return path
+
+
+@contextmanager
+def refusing(path: Path) -> Iterator[None]:
+    """Turn a fault of the disk or of SQLite into the refusal that explains it."""
+    try:
+        yield
+    except (OSError, *STORAGE_ERRORS) as error:
+        raise storage_refusal(error, path) from error
+
+
+@contextmanager
+def reading(folder: Folder) -> Iterator[Kernel]:
+    """The kernel's queries on one committed state."""
+    path = existing(folder)
+    with refusing(path / DATABASE), closing(Reader(path)) as reader, reader.snapshot() as kernel:
+        yield kernel
+
+
+def is_leased(folder: Path) -> bool:
+    """Whether a living process holds the folder's `Lease`. Asking does not take it."""
+    try:
+        with closing(apsw.Connection(str(folder / "botharness.lock"), apsw.SQLITE_OPEN_READONLY)) as lock:
+            lock.pragma("schema_version")
+    except apsw.BusyError:
+        return True
+    except apsw.CantOpenError:
+        pass
+    return False

@@ -1,0 +1,174 @@
+"""Backup and restore. A backup is a folder: a paused copy of the profile, and a manifest of its files.
+
+The original may go on after the copy is taken. So the copy is fenced from the start: it is paused,
+it never gives an id that the original had used, and it asks a Human before any send for older work.
+"""
+
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from attrs import frozen
+from cattrs import BaseValidationError
+
+from ..engines.local import log
+from ..errors import Refused
+from ..kernel import APPLICATION, Kernel
+from ..messaging.attachments import ATTACHMENTS, sync_folder
+from ..schema import DATABASE, FORMAT, LAST_ID
+from ..store.database import Database, create_private
+from ..text import checked_name, clip
+from ..wire import converter, to_json
+from .access import Folder, existing, reading, refusing
+from .files import attachments_in, damage_in, sha256_of
+
+MANIFEST = "backup.json"
+_DRAFT = f"{DATABASE}.partial"
+"""The database takes its name last, so that a copy which was cut short is never taken for a profile."""
+_FILE = re.compile(rf"{re.escape(DATABASE)}|{re.escape(log.SESSION_LOG)}|{ATTACHMENTS}/[0-9a-f]{{64}}")
+_FORMATS = {_DRAFT: FORMAT, log.SESSION_LOG: log.FORMAT}
+
+
+@frozen(kw_only=True)
+class Manifest:
+    """`files` gives each file's SHA-256. `missing` names the attachments that the original no longer had whole."""
+
+    profile_id: str
+    taken_at: float
+    files: dict[str, str]
+    missing: tuple[str, ...]
+
+
+def backup(folder: Folder, destination: Folder) -> Manifest:
+    """Copy a profile, also while a Host works on it, to a folder that is new or empty. It blocks."""
+    source = existing(folder)
+    if Path(destination).resolve().is_relative_to(source.resolve()):
+        raise Refused("inside-profile", f"{destination} is inside the profile. Keep a backup somewhere else.")
+    with _filling(destination) as target:
+        taken_at = time.time()
+        with reading(source) as kernel:
+            kernel.store.copy_to(target / _DRAFT)
+        # The log is copied second: reconciliation can meet a log that is ahead, but not one that is behind.
+        if (source / log.SESSION_LOG).exists():
+            with closing(Database(source / log.SESSION_LOG, log.FORMAT, readonly=True)) as sessions:
+                sessions.copy_to(target / log.SESSION_LOG)
+        with reading(source) as kernel:
+            last_id = kernel.store.value(f"SELECT max(id) FROM ({LAST_ID})")
+        with closing((copy := Kernel(target / _DRAFT, time.time)).store) as store:
+            with store.connection:
+                for name, value in {"paused": 1, "restored_at_id": last_id, "id_floor": last_id}.items():
+                    store.set_setting(name, value)
+                # A Human's leave to send again was given to the original, which may have used it.
+                store.all("UPDATE outbox SET approved = 0 WHERE queued")
+            profile_id, attachments = store.setting("profile_id"), sorted({id for id, _ in attachments_in(copy)})
+        _check_databases(target, "The profile")
+        files = {DATABASE: sha256_of(target / _DRAFT)}
+        if (target / log.SESSION_LOG).exists():
+            files[log.SESSION_LOG] = sha256_of(target / log.SESSION_LOG)
+        missing = []
+        for id in attachments:
+            name = f"{ATTACHMENTS}/{id}"
+            if _copy(source / name, target / name, id):
+                files[name] = id
+            else:
+                missing.append(id)
+        manifest = Manifest(profile_id=profile_id, taken_at=taken_at, files=files, missing=tuple(missing))
+        create_private(target / MANIFEST)
+        with (target / MANIFEST).open("w", encoding="utf-8") as file:
+            json.dump(to_json(manifest), file, indent=2)
+            file.flush()
+            os.fsync(file.fileno())
+    return manifest
+
+
+def restore(source: Folder, folder: Folder, *, actor: str = APPLICATION) -> Manifest:
+    """Verify a backup, and make a paused profile of it in a folder that is new or empty. It blocks."""
+    actor, origin = checked_name("actor", actor), Path(source).absolute()
+    manifest = _manifest(origin)
+    with _filling(folder) as target:
+        for name, digest in manifest.files.items():
+            if not _copy(origin / name, target / (_DRAFT if name == DATABASE else name), digest):
+                message = f"{origin / name} is missing, or has changed since the backup was taken. Use another backup."
+                raise Refused("backup-damaged", message)
+        with closing(Kernel(target / _DRAFT, time.time).store) as store:
+            store.audit(actor, "restore", clip(ascii(str(origin)), 500))
+        _check_databases(target, "The backup")
+    return manifest
+
+
+def _manifest(origin: Path) -> Manifest:
+    with refusing(origin):
+        if not (origin / MANIFEST).is_file():
+            raise Refused("not-a-backup", f"{origin} has no {MANIFEST}. Name a folder that `botharness backup` made.")
+        content = (origin / MANIFEST).read_bytes()
+    try:
+        manifest = converter.structure(json.loads(content), Manifest)
+        if DATABASE in manifest.files and all(map(_FILE.fullmatch, manifest.files)):
+            return manifest
+    except (ValueError, TypeError, KeyError, AttributeError, BaseValidationError):
+        pass
+    raise Refused("backup-damaged", f"{origin / MANIFEST} is not a backup's manifest. Use another backup.")
+
+
+@contextmanager
+def _filling(folder: Folder) -> Iterator[Path]:
+    """An empty, private folder for a copy. If the block fails, what it wrote is removed."""
+    target = Path(folder).absolute()
+    with refusing(target):
+        is_new = not os.path.lexists(target)
+        taken = Refused(
+            "destination-exists", f"{target} is not an empty folder, and nothing is overwritten. Name a new one."
+        )
+        if not is_new and (not target.is_dir() or any(target.iterdir())):
+            raise taken
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            (target / _DRAFT).touch(0o600, exist_ok=False)  # Of two copies that race for the folder, one gets it.
+        except FileExistsError:
+            raise taken from None
+        try:
+            yield target
+            if (target / ATTACHMENTS).exists():
+                sync_folder(target / ATTACHMENTS)
+            if (target / DATABASE).exists():
+                raise taken
+        except BaseException:
+            shutil.rmtree(target / ATTACHMENTS, ignore_errors=True)
+            for pattern in (f"{_DRAFT}*", f"{log.SESSION_LOG}*", MANIFEST):
+                for path in target.glob(pattern):
+                    path.unlink()
+            if is_new and not any(target.iterdir()):
+                target.rmdir()
+            raise
+        (target / _DRAFT).rename(target / DATABASE)
+        sync_folder(target)
+        sync_folder(target.parent)
+
+
+def _copy(source: Path, target: Path, digest: str) -> bool:
+    """Copy a file durably. False, and no copy, if it is not there or has another digest."""
+    if not source.is_file():
+        return False
+    create_private(target)
+    with source.open("rb") as original, target.open("wb") as copy:
+        shutil.copyfileobj(original, copy, 1 << 20)
+        copy.flush()
+        os.fsync(copy.fileno())
+    if not (same := sha256_of(target) == digest):
+        target.unlink()
+    return same
+
+
+def _check_databases(folder: Path, what: str) -> None:
+    for name, format in _FORMATS.items():
+        if (folder / name).exists():
+            # Opened for writing, so that closing it leaves one whole file and no WAL.
+            with closing(Database(folder / name, format)) as database:
+                if damage := damage_in(database):
+                    message = f"{what} is damaged ({clip(damage[0], 200)}), so no copy was made. Use an earlier backup."
+                    raise Refused("profile-damaged", message)

@@ -1,0 +1,45 @@
+"""The journal and the audit trail as `logging` records, with their fields as attributes."""
+
+import logging
+from collections.abc import Sequence
+
+from ..journal import AuditEntry, Fact, Transition
+from ..kernel import Kernel
+from .fields import fields_of
+
+journal_log = logging.getLogger("botharness.journal")
+audit_log = logging.getLogger("botharness.audit")
+
+_OUTLINE = ("liveness", "ask", "outbox")
+_TROUBLE = ("retrying", "needs-repair", "halted", "refused", "uncertain")
+
+
+class Logs:
+    """A message holds only ids and the machines' own words, so no name or text can forge a line."""
+
+    def __init__(self, with_text: bool) -> None:
+        self._with_text = with_text
+
+    @staticmethod
+    def is_heard() -> bool:
+        return journal_log.isEnabledFor(logging.INFO) or audit_log.isEnabledFor(logging.INFO)
+
+    def report(self, kernel: Kernel, lines: Sequence[Fact | Transition], audit: Sequence[AuditEntry]) -> None:
+        for line in lines:
+            if journal_log.isEnabledFor(level := _level(line)):
+                fields = fields_of(kernel, line, self._with_text)
+                if isinstance(line, Fact):
+                    message = "%(kind)s %(event_id)s stored, root %(root_id)s"
+                else:
+                    message = "%(machine)s %(subject_id)s: %(source)s -> %(dest)s on %(trigger)s"
+                journal_log.log(level, message % fields, extra={**fields, "at": line.at})
+        for entry in audit:
+            outcome = f"refused as {entry.code}" if entry.code else "done"
+            extra = {"at": entry.at, "actor": entry.actor, "action": entry.action, "code": entry.code}
+            audit_log.info("%r by %r %s", entry.action, entry.actor, outcome, extra=extra)
+
+
+def _level(line: Fact | Transition) -> int:
+    if isinstance(line, Fact) or (line.source != line.dest and (line.machine in _OUTLINE or line.dest in _TROUBLE)):
+        return logging.INFO
+    return logging.DEBUG
