@@ -13,7 +13,7 @@ from .errors import Refused
 from .inbox.admission import Admission
 from .inbox.inbox import Inbox
 from .items import Actor
-from .machines.delivery import UNCERTAIN
+from .machines.delivery import REFUSED, UNCERTAIN
 from .messaging.outbox import Outbox, OutboxIntent
 from .registry.bots import Bots
 from .store.store import Store
@@ -69,7 +69,7 @@ class Repairs:
             admission.fire(decision)
         elif intent := self._assignments.intents.get(ids.number(ids.INTENT, repair_id)):
             ask = self._assignments.asks.get(intent.answer_to or 0)
-            if ask and ask.failure == intent.id:
+            if ask and intent.state == REFUSED:
                 ask.fire(decision, RepairDecision(intent, actor))
             else:
                 intent.fire(decision)

@@ -45,7 +45,9 @@ class AdmissionModel(Model, Protocol):
     def is_fresh(self, cue: Any) -> bool:
         """Has it never been in a turn, or deferred?"""
 
-    def is_recall(self, cue: Any) -> bool: ...
+    def is_withdrawn(self, cue: Any) -> bool:
+        """Is the revision a recall, or an edit to a text that an Inbox Trigger leaves out?"""
+
     def has_attempts_left(self, cue: Any) -> bool: ...
     def has_crashes_left(self, cue: Any) -> bool: ...
 
@@ -75,9 +77,10 @@ ADMISSION = Lifecycle(
         Edge("halt",     PENDING,    HALTED,     then="tell_sender"),
 
         # An edit or a recall updates what is still unobserved, and is otherwise new attention.
-        Edge("revise",   (PENDING, HALTED), IGNORED, when=("is_fresh", "is_recall"), then="tell_sender"),
+        Edge("revise",   (PENDING, HALTED), IGNORED, when=("is_fresh", "is_withdrawn"), then="tell_sender"),
         Edge("revise",   (PENDING, HALTED), STAY,    when="is_fresh", then="show_revision"),
         Edge("revise",   (*UNFINISHED, HANDLED, IGNORED), STAY, unless="is_fresh", then="admit_revision"),
+        Edge("overtake", (PENDING, HALTED), COALESCED, when="is_fresh"),
 
         # Observation.
         Edge("claim",    WAITING,    DELIVERING, then="stop_waiting"),
@@ -106,8 +109,8 @@ ADMISSION = Lifecycle(
         Ignore("retract", OBSERVED,              when="is_own_answer"),
         Edge("retract",  UNFINISHED, HANDLED),
         Edge("discard",  (*WAITING, *FOR_A_HUMAN), IGNORED, then="tell_sender"),
-        Ignore(("coalesce", "halt", "revise", "claim", "observe", "read", "finish", "give_way", "fail", "crash",
-                "abort", "handle", "ignore", "defer", "recall", "retract", "discard"), Attention),
+        Ignore(("coalesce", "halt", "revise", "overtake", "claim", "observe", "read", "finish", "give_way", "fail",
+                "crash", "abort", "handle", "ignore", "defer", "recall", "retract", "discard"), Attention),
 
         # A Human decides.
         Edge("retry",    NEEDS_REPAIR, RETRYING, then=("forgive", "make_due")),

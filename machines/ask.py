@@ -1,7 +1,8 @@
 """An ask: one question from an Assignment, and how it is settled.
 
-Scheduling an answer proves nothing. The ask waits in ANSWERING until the engine accepts that very
-answer, and a failure before then hands it back. Time, restarts and other messages never close it.
+Scheduling an answer proves nothing. The ask waits in ANSWERING until the engine accepts that answer,
+and a failure before then hands it back. An answer's intent names its ask and fires on no other, so
+an older answer cannot settle a newer ask. Time, restarts and other messages never close one.
 """
 
 from enum import StrEnum
@@ -24,13 +25,10 @@ SETTLED = (ANSWERED, SUPERSEDED, WITHDRAWN)
 
 
 class AskModel(Model, Protocol):
-    def is_captured_intent(self, cue: Any) -> bool:
-        """Is this the Delivery Intent that carries the answer now on its way?"""
-
     def is_failed_intent(self, cue: Any) -> bool:
         """Is this the failed answer that is listed as a repair?"""
 
-    def capture_intent(self, cue: Any) -> None: ...
+    def note_response(self, cue: Any) -> None: ...
     def retract_attention(self, cue: Any) -> None: ...
     def list_failure(self, cue: Any) -> None: ...
     def unlist_failure(self, cue: Any) -> None: ...
@@ -41,14 +39,14 @@ class AskModel(Model, Protocol):
 ASK = Lifecycle(
     "ask", states=Settlement, initial=OPEN, final=SETTLED, model=AskModel,
     rules=[
-        Edge("answer",     OPEN,      ANSWERING, then=("capture_intent", "retract_attention")),
+        Edge("answer",     OPEN,      ANSWERING, then=("note_response", "retract_attention")),
         Refusal("answer",  ANSWERING, "answer-pending"),
         Refusal("answer",  SETTLED,   "ask-not-open"),
 
         # What became of the answer.
-        Edge("accept",     ANSWERING, ANSWERED,  when="is_captured_intent"),
-        Edge("fail",       ANSWERING, OPEN,      when="is_captured_intent", then="list_failure"),
-        Edge("doubt",      ANSWERING, OPEN,      when="is_captured_intent"),
+        Edge("accept",     ANSWERING, ANSWERED),
+        Edge("fail",       ANSWERING, OPEN,      then="list_failure"),
+        Edge("doubt",      ANSWERING, OPEN),
 
         # A newer ask supersedes it; a terminal report or a stop withdraws it.
         Edge("supersede",  OPEN,      SUPERSEDED, then="retract_attention"),

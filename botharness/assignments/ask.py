@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 SCHEMA = """
 CREATE TABLE asks (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
-    session INTEGER NOT NULL, intent INTEGER, failure INTEGER, human_response INTEGER, unsettled INTEGER NOT NULL,
-    CHECK (state <> 'answering' OR intent IS NOT NULL)
+    session INTEGER NOT NULL, failure INTEGER, human_response INTEGER, unsettled INTEGER NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX asks_one_unsettled ON asks (session) WHERE unsettled;
 CREATE INDEX asks_open ON asks (bot) WHERE state = 'open';
@@ -37,13 +36,12 @@ class RepairDecision:
 
 @define(eq=False, kw_only=True)
 class AskRow(Row, AskModel):
-    """`intent` carries the answer on its way. `failure` is a failed one, listed as a repair."""
+    """`failure` is the intent of a failed answer, listed as a repair. `human_response` is the latest Human's answer."""
 
     lifecycle = ASK
     derived = ("unsettled",)
 
     session: int
-    intent: int | None = None
     failure: int | None = None
     human_response: int | None = None
 
@@ -66,16 +64,12 @@ class AskRow(Row, AskModel):
 
     # Guards
 
-    def is_captured_intent(self, intent: Intent) -> bool:
-        return intent.id == self.intent
-
     def is_failed_intent(self, cue: RepairDecision) -> bool:
         return cue.intent.id == self.failure
 
     # Actions
 
-    def capture_intent(self, intent: Intent) -> None:
-        self.intent = intent.id
+    def note_response(self, intent: Intent) -> None:
         if self._answered_by(intent) == ActorKind.HUMAN:
             self.human_response = intent.request
 

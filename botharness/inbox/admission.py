@@ -9,7 +9,6 @@ from .. import ids
 from ..effects import Alarm, Unanswered
 from ..errors import Refused
 from ..events import Kind, SourceEvent
-from ..items import RevisionKind
 from ..machines.admission import (
     ADMISSION,
     DEFERRED,
@@ -23,7 +22,7 @@ from ..machines.admission import (
     AdmissionModel,
 )
 from ..store.rows import Row
-from .policy import Source
+from .policy import Source, Wake
 
 if TYPE_CHECKING:
     from .inbox import Inbox
@@ -64,6 +63,8 @@ class Lane(StrEnum):
     HELD = "held"
     BACKOFF = "backoff"
     SILENT = "silent"
+    """Talk in a Channel that wakes nobody. It is read there, and does not crowd the Inbox's listing."""
+    UNWOKEN = "unwoken"
     DEFERRED = "deferred"
     CAPACITY = "capacity"
     IN_TURN = "in-turn"
@@ -81,10 +82,12 @@ class Newer:
 
 @frozen
 class Revised:
-    """The cue of `revise`: the revision, and the source that the message now counts as."""
+    """The cue of `revise`: the revision, the one before it, and how the message now counts and would wake."""
 
     revision: SourceEvent
+    previous: int | None
     source: str
+    wake: str | None
 
 
 @frozen
@@ -134,7 +137,9 @@ class Admission(Row, AdmissionModel):
         if state == PENDING:
             if self.due_at == NOW:
                 return Lane.STEP if self.steers and self.fresh else Lane.TURN
-            return Lane.SILENT if self.due_at is None else Lane.HELD if self.held else Lane.DIGEST
+            if self.due_at is None:
+                return Lane.SILENT if self.source in (Source.CHANNEL, Source.MENTION) else Lane.UNWOKEN
+            return Lane.HELD if self.held else Lane.DIGEST
         if state == RETRYING:
             return Lane.RECOVERY if self.due_at == NOW else Lane.BACKOFF
         if state == DEFERRED:
@@ -202,8 +207,8 @@ class Admission(Row, AdmissionModel):
     def is_fresh(self, cue: object) -> bool:
         return self.fresh
 
-    def is_recall(self, cue: Revised) -> bool:
-        return cue.revision.label == RevisionKind.RECALL
+    def is_withdrawn(self, cue: Revised) -> bool:
+        return cue.wake is None
 
     def has_attempts_left(self, cue: object) -> bool:
         return self.attempts < len(BACKOFF_SECONDS)
@@ -227,11 +232,13 @@ class Admission(Row, AdmissionModel):
 
     def show_revision(self, cue: Revised) -> None:
         self.revision = cue.revision.id
-        if cue.source != self.source:
-            self.source = cue.source
-            self.inbox.reconsider(self)
+        self.source = cue.source
+        if cue.wake == Wake.IMMEDIATE and self.state == PENDING:
+            self.inbox.hasten(self)
 
     def admit_revision(self, cue: Revised) -> None:
+        for earlier in self.inbox.of_event(cue.previous or 0, self.bot):
+            earlier.fire("overtake")
         self.inbox.announce(cue.revision, {self.bot: Source(cue.source)})
 
     def make_due(self, cue: object) -> None:

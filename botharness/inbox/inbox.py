@@ -10,7 +10,7 @@ from ..cursors import page_size, paged, position
 from ..effects import Alarm
 from ..errors import Refused
 from ..events import Events, Kind, SourceEvent, as_item, as_message
-from ..items import ActorKind, Item, Message
+from ..items import ActorKind, Item, Message, RevisionKind
 from ..machines.admission import Attention
 from ..registry.bots import Bots
 from ..store.rows import Table
@@ -27,6 +27,7 @@ MAX_TURN_ITEMS = 20
 MAX_TURN_CHARS = 64_000
 HOLD_SECONDS = 1.0
 _DUE = (Lane.RECOVERY, Lane.TURN, Lane.STEP)
+_LISTED = [lane for lane in Lane if lane != Lane.SILENT]
 
 Input = list[tuple[Admission, Item]]
 
@@ -61,7 +62,7 @@ class Inbox:
             admission.foldable = foldable
             if hold and admission.due_at == NOW:
                 admission.held, admission.due_at = True, self._store.now() + HOLD_SECONDS
-            for older in self._unit(event.session or 0) + (self._of_event(closes, bot) if closes else []):
+            for older in self._unit(event.session or 0) + (self.of_event(closes, bot) if closes else []):
                 older.fire("coalesce", Newer(admission, closes))
                 if older.held and admission.due_at == NOW:
                     older.wake_at(NOW)  # So that it is not seen after what followed it.
@@ -85,19 +86,29 @@ class Inbox:
             else:
                 self._schedule(admission)
 
-    def revise(self, message: SourceEvent, revision: SourceEvent, bots: Iterable[int], *, mentioned: bool) -> None:
-        for admission in [admission for bot in bots for admission in self._of_event(message.id, bot)]:
-            source = Source.MENTION if mentioned and admission.source == Source.CHANNEL else admission.source
-            admission.fire("revise", Revised(revision, source))
+    def revise(
+        self, message: SourceEvent, revision: SourceEvent, previous: int | None, bots: Iterable[int], *, mentioned: bool
+    ) -> None:
+        for admission in [admission for bot in bots for admission in self.of_event(message.id, bot)]:
+            source = Source.MENTION if mentioned and admission.source == Source.CHANNEL else Source(admission.source)
+            asks = admission.fresh and revision.label == RevisionKind.EDIT
+            wake = self._wake(admission.bot, message, source, invited=True, revision=revision) if asks else None
+            admission.fire("revise", Revised(revision, previous, source, wake))
 
-    def reconsider(self, admission: Admission) -> None:
-        """An edit made a mention of it, so ask the Wake Policy again."""
+    def hasten(self, admission: Admission) -> None:
+        """After an edit it should wake its bot at once, as far as the loop limits allow."""
         event = self.events[admission.event]
-        if self._wake(admission.bot, event, Source(admission.source), invited=True) == Wake.IMMEDIATE:
-            if admission.due_at is None and (broken := self._charge(event, event.conversation)):
-                admission.fire("halt", broken)
-            else:
-                admission.wake_at(NOW)
+        if admission.due_at is None and (broken := self._charge(event, event.conversation)):
+            admission.fire("halt", broken)
+        else:
+            admission.wake_at(NOW)
+
+    def text(self, admission: Admission) -> str:
+        """The item's text now: as recalled, or after the last edit that its bot was told of."""
+        latest = self.events.latest_revision(admission.event)
+        if latest and (latest.label == RevisionKind.RECALL or self.of_event(latest.id, admission.bot)):
+            return latest.text
+        return self.events[admission.revision or admission.event].text
 
     def release(self, session: int) -> None:
         """The Assignment's run has ended, so what was held for that is due."""
@@ -106,7 +117,7 @@ class Inbox:
 
     def retract(self, bot: int, event: int, *, by_orchestrator: bool) -> None:
         """An ask, or a notice about one, needs no more attention."""
-        for admission in self._of_event(event, bot):
+        for admission in self.of_event(event, bot):
             admission.fire("retract", by_orchestrator)
 
     def tick(self) -> None:
@@ -149,7 +160,7 @@ class Inbox:
 
     def given(self, bot: int, item_id: str) -> Admission:
         """The admission of an event that this bot was given. Any other id is unknown to it."""
-        for admission in self._of_event(ids.number(ids.EVENT, item_id), bot):
+        for admission in self.of_event(ids.number(ids.EVENT, item_id), bot):
             return admission
         raise Refused(
             "not-found", f"{clip(item_id, 80)!r} is not an item of your Inbox. Use the id of one you were given."
@@ -157,7 +168,7 @@ class Inbox:
 
     def entries(self, bot: int, limit: int, cursor: str | None) -> Page[InboxEntry]:
         listing, limit = ("inbox", bot), page_size(limit)
-        rows = self.admissions.find(_oldest(*Lane), (bot, position(cursor, listing, (0, 0))[1], limit + 1))
+        rows = self.admissions.find(_oldest(*_LISTED), (bot, position(cursor, listing, (0, 0))[1], limit + 1))
         return paged(rows, limit, listing, lambda row: (0, row.id), self._entry)
 
     def unfinished(self, bot: int) -> list[Admission]:
@@ -175,25 +186,29 @@ class Inbox:
 
     def waking(self, bot: int, event: int) -> list[Admission]:
         """The event's admission, if it is yet to be seen and will cause a turn."""
-        return [row for row in self._of_event(event, bot) if row.lane in (Lane.TURN, Lane.STEP, Lane.DIGEST)]
+        return [row for row in self.of_event(event, bot) if row.lane in (Lane.TURN, Lane.STEP, Lane.DIGEST)]
 
-    def unanswered(self, event: int) -> Refused | None:
-        """Why no reply to `event` is coming, if every bot that it reached has given up on it."""
+    def unanswered(self, event: int, *, addressed: bool) -> Refused | None:
+        """Why no reply to `event` is coming: every bot that it reached gave up, or, if `addressed`, it reached none."""
         reasons = [
             row.unanswered() for row in self.admissions.find("SELECT id FROM admissions WHERE event = ?", (event,))
         ]
+        if addressed and not reasons:
+            return Refused("ignored", f"{ids.EVENT}{event} is in no bot's Inbox, so no reply is coming.")
         return reasons[0] if reasons and all(reasons) else None
 
     def has_timed_work(self) -> bool:
         """Whether a retry or a held report is coming due. Digests do not count."""
         return bool(self._store.all("SELECT 1 FROM admissions WHERE alarm IS NOT NULL AND lane <> 'digest' LIMIT 1"))
 
-    def _wake(self, bot: int, event: SourceEvent, source: Source, *, invited: bool) -> str | None:
+    def _wake(
+        self, bot: int, event: SourceEvent, source: Source, *, invited: bool, revision: SourceEvent | None = None
+    ) -> str | None:
         """A Human's override, else a Trigger's choice, else the default. None leaves the event out of the Inbox."""
-        policy = self.policy
-        verdict = (
-            policy.triggered(Arrival(self._bots[bot].name, source, as_item(event))) if policy.rules.triggers else None
-        )
+        policy, verdict = self.policy, None
+        if policy.rules.triggers:
+            item = as_message(event, revision) if revision else as_item(event)
+            verdict = policy.triggered(Arrival(self._bots[bot].name, source, item))
         if verdict is False:
             detail = f"{ids.EVENT}{event.id} was left out of the Inbox of {self._bots[bot].name}"
             self._store.audit(f"policy {policy.revision}", "inbox_trigger", detail)
@@ -250,7 +265,7 @@ class Inbox:
         sql = f"SELECT id FROM admissions WHERE unit = ? ORDER BY id DESC LIMIT {MAX_TURN_ITEMS}"
         return self.admissions.find(sql, (session,))
 
-    def _of_event(self, event: int, bot: int) -> list[Admission]:
+    def of_event(self, event: int, bot: int) -> list[Admission]:
         return self.admissions.find("SELECT id FROM admissions WHERE event = ? AND bot = ?", (event, bot))
 
     def _digest_size(self, bot: int) -> int:

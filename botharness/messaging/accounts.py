@@ -1,5 +1,6 @@
 """Provider accounts: whose each is, who may be heard through it, and where its bot may speak first."""
 
+import logging
 from typing import Any
 
 from attrs import frozen
@@ -13,6 +14,8 @@ from ..text import clip
 from .conversations import Conversation, Conversations, Place
 
 MAX_STRANGERS = 1000
+
+logger = logging.getLogger("botharness.host")
 
 SCHEMA = """
 CREATE TABLE accounts (
@@ -145,6 +148,8 @@ class Accounts:
 
     def note_stranger(self, account: Account, message: InboundMessage) -> None:
         row = (account.id, message.sender.id, message.chat_id, message.sender.name, self._store.now())
+        if not self._store.all("SELECT 1 FROM strangers WHERE (account, sender, chat) = (?,?,?)", row[:3]):
+            logger.info("%r did not hear sender %r in chat %r, as neither is allowed", account.name, *row[1:3])
         self._store.all("INSERT OR REPLACE INTO strangers VALUES (?,?,?,?,?)", row)
         self._store.all(
             "DELETE FROM strangers WHERE (account, sender, chat) IN"

@@ -124,7 +124,8 @@ class Channels:
         """The replies to a message after the given one. Raises if there are none, and none can come."""
         event = self._posts.message(message_id)
         replies = self._events.replies(event.id, ids.number(ids.EVENT, after), limit)
-        if not replies and (refusal := self._inbox.unanswered(event.id)):
+        addressed = event.chain == event.id and self._conversations[event.conversation or 0].kind != Place.CHANNEL
+        if not replies and (refusal := self._inbox.unanswered(event.id, addressed=addressed)):
             raise refusal
         return [as_message(reply) for reply in replies]
 

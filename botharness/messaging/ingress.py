@@ -29,6 +29,8 @@ CREATE INDEX early_revisions_by_message ON early_revisions (account, chat, messa
 CREATE INDEX early_revisions_by_time ON early_revisions (received);
 """
 
+_UNHEARD = "unheard"
+"""In place of a revision's kind, it marks a stranger's message, so that its edits are not kept either."""
 _DROP_EARLY = "DELETE FROM early_revisions WHERE received < ? OR rowid <= (SELECT max(rowid) FROM early_revisions) - ?"
 
 
@@ -67,6 +69,7 @@ class Ingress:
             elif not stored and not event.sender.is_self:
                 self._accounts.note_stranger(account, event)
                 self._take_early(account, event)
+                self._keep_early(account, event, (_UNHEARD, 0.0, False, ""))
             return
         edit = event if isinstance(event, InboundEdit) else None
         revision = (
@@ -76,11 +79,8 @@ class Ingress:
         )
         if chat and stored:
             self._revise(account, chat, stored, *revision)
-        elif self._accounts.may_hear_in(account, event.chat_id):
-            now = self._store.now()
-            self._store.all(_DROP_EARLY, (now - EARLY_SECONDS, MAX_EARLY - 1))
-            row = (account.id, event.chat_id, event.message_id, now, *revision)
-            self._store.all("INSERT INTO early_revisions VALUES (?,?,?,?,?,?,?,?)", row)
+        elif self._accounts.may_hear_in(account, event.chat_id) and not self._was_unheard(account, event):
+            self._keep_early(account, event, revision)
 
     def _is_heard(self, account: Account, message: InboundMessage) -> bool:
         return not message.sender.is_self and self._accounts.hears(account, message.sender.id, message.chat_id)
@@ -110,7 +110,18 @@ class Ingress:
         source = Source.DM if message.direct else Source.MENTION if message.mentioned else Source.CHANNEL
         self._inbox.announce(event, {account.bot: source}, channel=None if message.direct else chat.id)
         for revision in self._take_early(account, message):
-            self._revise(account, chat, event.id, *revision)
+            if revision[0] != _UNHEARD:
+                self._revise(account, chat, event.id, *revision)
+
+    def _keep_early(self, account: Account, event: InboundEvent, revision: tuple[str, float, bool, str]) -> None:
+        now = self._store.now()
+        self._store.all(_DROP_EARLY, (now - EARLY_SECONDS, MAX_EARLY - 1))
+        row = (account.id, event.chat_id, event.message_id, now, *revision)
+        self._store.all("INSERT INTO early_revisions VALUES (?,?,?,?,?,?,?,?)", row)
+
+    def _was_unheard(self, account: Account, event: InboundEvent) -> bool:
+        sql = "SELECT 1 FROM early_revisions WHERE (account, chat, message, kind) = (?,?,?,?)"
+        return bool(self._store.all(sql, (account.id, event.chat_id, event.message_id, _UNHEARD)))
 
     def _take_early(self, account: Account, message: InboundMessage) -> list[tuple[str, float, bool, str]]:
         return self._store.all(
@@ -122,10 +133,11 @@ class Ingress:
     def _continued(self, chat: Conversation) -> Provenance | None:
         """A provider carries no chain, so another bot's message continues a recent exchange with ours."""
         last = self._posts.last_in(chat)
-        if last is None or last.actor_kind != ActorKind.BOT or last.at < self._store.now() - EXCHANGE_SECONDS:
+        is_ours = last is not None and "message_id" not in last.details
+        ours = last if is_ours else self._events.get(last.cause or 0) if last else None
+        if ours is None or ours.at < self._store.now() - EXCHANGE_SECONDS:
             return None
-        is_ours = "message_id" not in last.details
-        return Provenance(last.id, None, last.chain, last.hops + is_ours) if is_ours or last.hops else None
+        return Provenance(ours.id, None, ours.chain, ours.hops + 1)
 
     def _revise(
         self, account: Account, chat: Conversation, id: int, kind: str, placed: float, mentioned: bool, text: str

@@ -31,6 +31,7 @@ class Revisions:
         self, message: SourceEvent, kind: RevisionKind, text: str, placed: float = 0.0, *, mentioned: bool = False
     ) -> SourceEvent:
         """Store a revision. One that a later revision has already overtaken is kept, and gets no attention."""
+        previous = self._events.latest_revision(message.id)
         revision = self._events.add(
             Kind.REVISION,
             message.bot,
@@ -43,7 +44,6 @@ class Revisions:
             label=kind,
         )
         if self._events.latest_revision(message.id) == revision:
-            self._inbox.revise(
-                message, revision, self._conversations.bots(message.conversation or 0), mentioned=mentioned
-            )
+            bots = self._conversations.bots(message.conversation or 0)
+            self._inbox.revise(message, revision, previous.id if previous else None, bots, mentioned=mentioned)
         return revision

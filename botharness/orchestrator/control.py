@@ -101,9 +101,7 @@ class Control:
 
     def read(self, caller: Caller, tool: InboxRead) -> TextPage:
         admission = caller.given(tool.id)
-        page = page_of(
-            (self._events.latest_revision(admission.event) or self._events[admission.event]).text, tool.offset
-        )
+        page = page_of(self._inbox.text(admission), tool.offset)
         caller.orchestrator.read(admission)
         return page
 

@@ -8,7 +8,7 @@ from ..effects import Effect
 from .database import Database, Format, Result
 
 if TYPE_CHECKING:
-    from .rows import Row
+    from .rows import Table
 
 MAX_REMEMBERED = 4096
 
@@ -35,7 +35,7 @@ _JOURNAL = "INSERT INTO journal (at, machine, subject, trigger, source, dest, bo
 
 
 class Store(Database):
-    """Changed rows are written before the next query and before the commit, so SQL always sees them.
+    """Changed rows are written before the next statement that names their table, and before the commit.
 
     `remembered` mirrors rows that this connection has read or written. The lease makes it the only
     writer, and any rollback empties it, so it cannot go stale.
@@ -47,7 +47,8 @@ class Store(Database):
         """`last_id` is the query for the highest id in use."""
         self._last_id_query = last_id
         self.remembered: dict[object, Any] = {}
-        self.unwritten: dict[Row, None] = {}
+        self.tables: list[Table[Any]] = []
+        self._named: dict[str, list[Table[Any]]] = {}
         super().__init__(path, format, readonly=readonly)
         self.now = clock
         self.effects: list[Effect] = []
@@ -59,8 +60,12 @@ class Store(Database):
         return self.last_id
 
     def all(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
-        if self.unwritten:
-            self._write_rows()
+        tables = self._named.get(sql)
+        if tables is None:
+            tables = self._named[sql] = [table for table in self.tables if table.name in sql]
+        for table in tables:
+            if table.unwritten:
+                table.write()
         return self._cursor.execute(sql, args).fetchall()
 
     def setting(self, name: str) -> Any:
@@ -103,8 +108,9 @@ class Store(Database):
         return result
 
     def flush(self) -> None:
-        if self.unwritten:
-            self._write_rows()
+        for table in self.tables:
+            if table.unwritten:
+                table.write()
         if self._lines:
             self.many(_JOURNAL, self._lines)
             self._lines.clear()
@@ -116,6 +122,7 @@ class Store(Database):
     def begin(self) -> None:
         if len(self.remembered) > MAX_REMEMBERED:
             self.remembered.clear()
+            self._named.clear()
         super().begin()
 
     def rollback(self) -> None:
@@ -130,15 +137,11 @@ class Store(Database):
     def forget(self) -> None:
         """Drop all that is held in memory. A reader does so before each query, as it is not the writer."""
         self.remembered.clear()
-        self.unwritten.clear()
+        for table in self.tables:
+            table.unwritten.clear()
         self._lines.clear()
 
     def _flushed(self, work: Callable[..., Result], args: Sequence[Any]) -> Result:
         result = work(*args)
         self.flush()
         return result
-
-    def _write_rows(self) -> None:
-        rows, self.unwritten = self.unwritten, {}
-        for row in rows:
-            row.table.write(row)

@@ -1,6 +1,7 @@
 """One run of a Session: its turns, one after another, until nothing that wakes it is left."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,8 +47,10 @@ class Run:
         self._log = log
         self._writer = writer
         self._at_rest = at_rest
-        self._queues: dict[str, list[Delivery]] = {primitive: [] for primitive in Primitive}
+        self._queues: dict[str, list[Delivery]] = defaultdict(list)
         self._turn_id = ""
+        # An Assignment's log is read by its Orchestrator. What an Orchestrator did is in the Host's journal.
+        self._is_inspected = session.role == Role.ASSIGNMENT
         self._ended = False
 
     def start(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
@@ -75,7 +78,8 @@ class Run:
                 self._turn_id = turn.id
                 self._host.emit(TurnStarted(id, tuple(delivery.id for delivery in deliveries)))
                 ended = await run_turn(agent, turn)
-                self._note("turn-ended", f"{ended.outcome}: {ended.text}" if ended.text else ended.outcome)
+                if self._is_inspected or ended.text:
+                    self._note("turn-ended", f"{ended.outcome}: {ended.text}" if ended.text else ended.outcome)
                 self._host.emit(ended)
                 if self.stopping or not (deliveries := self._next_input()):
                     return
@@ -105,9 +109,9 @@ class Run:
         except Refused as refusal:
             self._note("tool-refused", f"{call.name}: {refusal}")
             raise
-        assert isinstance(call.arguments, Mapping)
-        shown = (f"{name}={clip(str(value), _LOGGED_CHARS)}" for name, value in call.arguments.items() if value)
-        self._note("tool", f"{call.name}({', '.join(shown)})")
+        if self._is_inspected and isinstance(call.arguments, Mapping):
+            shown = [f"{name}={clip(str(value), _LOGGED_CHARS)}" for name, value in call.arguments.items() if value]
+            self._note("tool", f"{call.name}({', '.join(shown)})")
         return result
 
     async def ensure_running(self) -> None:
