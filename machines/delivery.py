@@ -62,8 +62,7 @@ DELIVERY = Lifecycle(
         # fail: the engine proved that it refused. miss and doubt: what its log says after a break.
         Edge("fail",      UNSENT,   REFUSED,    then=("fail_ask", "notify", "undo_wake")),
         Edge("miss",      SENDING,  PENDING,    when="may_resend"),
-        Ignore("miss",    PENDING,              when="may_resend"),
-        Edge("miss",      UNSENT,   REFUSED,    then=("fail_ask", "notify", "mark_error")),
+        Edge("miss",      SENDING,  REFUSED,    then=("fail_ask", "notify", "mark_error")),
         Edge("doubt",     UNSENT,   UNCERTAIN,  then=("doubt_ask", "notify", "mark_error")),
 
         # Stranded: its run ended before its turn. It leads the turn that resumes the Session.

@@ -20,6 +20,7 @@ from ..profile import Reader
 from ..schema import DATABASE
 from ..store.lease import Lease
 from ..store.threads import to_its_end
+from ..telemetry import reporting
 from ..text import checked_int, checked_name, checked_offset, checked_path
 from .engine_link import EngineLink
 from .memory_link import MemoryLink
@@ -67,6 +68,7 @@ class Core:
             kernel = await to_its_end(lambda: Kernel(path / DATABASE, clock.now), lambda kernel: kernel.store.close())
             kernel.inbox.policy.rules = policy or Policy()
             pump = Pump(path, kernel, clock)
+            await stack.enter_async_context(reporting(path, pump.next_commit))
             stack.push_async_callback(pump.close)
             memories = MemoryLink(pump, prepare_memory)
             stack.push_async_callback(memories.close)

@@ -64,9 +64,9 @@ class Inbox:
                 admission.held, admission.due_at = True, self._store.now() + HOLD_SECONDS
             for older in self._unit(event.session or 0) + (self.of_event(closes, bot) if closes else []):
                 older.fire("coalesce", Newer(admission, closes))
-                if older.held and admission.due_at == NOW:
-                    older.wake_at(NOW)  # So that it is not seen after what followed it.
             self._schedule(admission)
+            if admission.due_at == NOW:
+                self.release(event.session or 0)  # So that nothing is seen after what followed it.
 
     def announce(
         self, event: SourceEvent, audience: Mapping[int, Source], *, channel: int | None = None, invited: bool = True
