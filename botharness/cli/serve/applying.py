@@ -1,0 +1,143 @@
+"""Makes a profile say what the file says, and no more. It runs while the Host is held, before any turn or send.
+
+Every step compares with what is stored, so a start that is cut off is finished by the next.
+What takes something away comes last, so that a file which is refused half way has revoked nothing.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from attrs import asdict, frozen
+
+from ...errors import Refused
+from ...host import Host
+from ...providers.protocol import Provider
+from .mistakes import blaming, mistake, raise_all
+from .plan import Bot, Channel, Name, Plan
+
+ACTOR = "serve"
+
+
+@frozen
+class Application:
+    """`say` is told of each thing that is taken away or renewed."""
+
+    plan: Plan
+    providers: Mapping[Name, Provider]
+    renew: Collection[str]
+    say: Callable[[str], None]
+
+    async def __call__(self, host: Host) -> None:
+        plan, stored = self.plan, await host.bots()
+        # Removing a bot stops its work for good, which a misspelt name must not do.
+        raise_all(
+            mistake(("bots", name), "is in the profile but not in the file. Add it, or list it in `removed_bots`")
+            for name in stored
+            if name not in plan.bots and name not in plan.removed_bots
+        )
+        for name, bot in plan.bots.items():
+            if name not in stored:
+                with blaming("bots", name, table=bot):
+                    await host.add_bot(name, instructions=bot.instructions, model=bot.model)
+        for name in plan.removed_bots:
+            if name in stored:
+                await host.remove_bot(name, actor=ACTOR)
+                self.say(f"Removed the bot {name}.")
+        for name, account in plan.providers.items():
+            with blaming("providers", name, "bot"):
+                await host.connect(self.providers[name], bot=account.bot)
+        await self._set_channels(host)
+        for name, bot in plan.bots.items():
+            await self._set_bot(host, name, bot)
+        await self._set_allowances(host)
+        await self._set_service_grants(host)
+        for name, bot in plan.bots.items():
+            await self._set_workspaces(host, name, bot)
+        await host.configure(assignment_limit=plan.assignment_limit, actor=ACTOR)
+
+    async def _set_channels(self, host: Host) -> None:
+        stored = {channel.name: channel for channel in await host.channels()}
+        for name, wanted in self.plan.channels.items():
+            has = stored.get(name)
+            if has is None or set(wanted.bots) - set(has.bots) or set(wanted.humans) - set(has.humans):
+                with blaming("channels", name):
+                    await host.add_channel(name, bots=wanted.bots, humans=wanted.humans, actor=ACTOR)
+        for title, has in stored.items():
+            wanted = self.plan.channels.get(Name(title), Channel())
+            bots, humans = sorted({*has.bots} - {*wanted.bots}), sorted({*has.humans} - {*wanted.humans})
+            if bots or humans:
+                await host.leave_channel(title, bots=bots, humans=humans, actor=ACTOR)
+                self.say(f"Took {', '.join(bots + humans)} out of the Channel {title}.")
+
+    async def _set_bot(self, host: Host, name: Name, bot: Bot) -> None:
+        with blaming("bots", name, table=bot):
+            if await host.update_bot(name, instructions=bot.instructions, model=bot.model, actor=ACTOR):
+                self.say(f"{name} has new instructions or a new model, so its Orchestrator begins a new Session.")
+            sources = {str(source): wake for source, wake in bot.wake.items()}
+            if await host.set_wake_policy(name, sources=sources, channels=bot.modes, actor=ACTOR):
+                self.say(f"{name} now wakes as the file says.")
+        with blaming("bots", name, "memory"):
+            await self._set_memory(host, name, bot)
+        if name in self.renew:
+            await host.renew_orchestrator(name, actor=ACTOR)
+            self.say(f"{name}'s Orchestrator begins a new Session.")
+
+    async def _set_memory(self, host: Host, name: Name, bot: Bot) -> None:
+        attached = await _memory_folder(host, name)
+        if attached != bot.memory:
+            # First, since after the change nothing would show that the Session's persona is another Memory's.
+            await host.renew_orchestrator(name, actor=ACTOR)
+            if attached:
+                await host.detach_memory(name, actor=ACTOR)
+                self.say(f"Detached the Memory in {attached} from {name}. Its files are still there.")
+        if bot.memory:
+            memory = await host.attach_memory(name, bot.memory, persona=bot.persona, actor=ACTOR)
+            if bot.persona is not None and (await memory.persona() or "").split() != bot.persona.split():
+                self.say(
+                    f"{name}'s persona is {bot.memory / 'persona.md'}, which differs from `persona` in the file."
+                    f" To change it, edit and commit that, and start with --renew {name}."
+                )
+
+    async def _set_allowances(self, host: Host) -> None:
+        stored = {(each.account, each.kind, each.id) for each in await host.allowances()}
+        wanted: set[tuple[str, str, str]] = {
+            (name, kind, id)
+            for name, account in self.plan.providers.items()
+            for kind, ids in (("sender", account.allow_senders), ("chat", account.allow_chats))
+            for id in ids
+        }
+        for account, kind, id in sorted(wanted - stored):
+            await host.allow(account, **{kind: id}, actor=ACTOR)
+        for account, kind, id in sorted(stored - wanted):
+            await host.disallow(account, **{kind: id}, actor=ACTOR)
+            self.say(f"The {kind} {id} is no longer heard through {account}.")
+
+    async def _set_service_grants(self, host: Host) -> None:
+        wanted = [
+            await host.grant_service(name, chat, actor=ACTOR)
+            for name, account in self.plan.providers.items()
+            for chat in account.service_grants
+        ]
+        for grant in await host.service_grants():
+            if grant not in wanted:
+                await host.revoke_service(grant, actor=ACTOR)
+                self.say(f"Revoked {grant.bot}'s Service Grant for {grant.channel}.")
+
+    async def _set_workspaces(self, host: Host, name: Name, bot: Bot) -> None:
+        wanted = []
+        for index, workspace in enumerate(bot.workspaces):
+            with blaming("bots", name, "workspaces", index, table=workspace):
+                wanted.append(await host.grant_workspace(name, **asdict(workspace), actor=ACTOR))
+        for grant in await host.workspaces(name):
+            if grant not in wanted:
+                await host.revoke_workspace(grant, actor=ACTOR)
+                self.say(f"Revoked {name}'s Workspace Grant {grant.id} for {grant.folder}.")
+
+
+async def _memory_folder(host: Host, bot: str) -> Path | None:
+    try:
+        return (await host.memory(bot)).repository.folder
+    except Refused as refusal:
+        if refusal.code != "memory-not-attached":
+            raise
+        return None
