@@ -5,12 +5,15 @@ import logging
 import os
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import apsw
 
+from ..assignments.assignment import GRACE_SECONDS
+from ..clock import Timer
 from ..engines.local import LocalEngine
 from ..engines.protocol import Engine
 from ..engines.turn import Agent
@@ -25,13 +28,17 @@ _SPINS = 20
 
 
 class _Power:
-    """One life of a Host. Once it is cut, SQLite rolls back every commit to a database in the profile."""
+    """One life of a Host. Once it is cut, SQLite rolls back every commit to a database in the profile.
 
-    def __init__(self, folder: Path, on_cut: Callable[[], object]) -> None:
+    It is also that Host's clock, so that what is left of a dead one is cleared away with no grace.
+    """
+
+    def __init__(self, folder: Path, clock: VirtualClock, on_cut: Callable[[], object]) -> None:
         self.commits = 0
         self.last_commit: int | None = None
         self.is_cut = False
         self._folder = folder.resolve()
+        self._clock = clock
         self._on_cut = on_cut
         self._lock = threading.Lock()  # Each database commits on a thread of its own.
         self._log_floor = logging.root.manager.disable
@@ -43,6 +50,12 @@ class _Power:
         apsw.connection_hooks.remove(self._wire)
         if self.is_cut:
             logging.disable(self._log_floor)
+
+    def now(self) -> float:
+        return self._clock.now()
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        return self._clock.call_later(0 if self.is_cut else seconds, callback)
 
     def cut(self) -> None:
         if not self.is_cut:
@@ -155,8 +168,8 @@ class Harness:
             await self._flush()
 
     async def _flush(self) -> None:
-        """A query is answered only after all that was queued before it is committed."""
-        await self.host.bots()
+        """Work is answered only after all that was queued before it is committed."""
+        await self.host._pump.writer.run(lambda: None)
         await self.engine.inner.lookup("s0", "d0")
 
     async def _settle(self) -> None:
@@ -184,7 +197,7 @@ class Harness:
 
     async def _begin(self) -> Host:
         loop, self._closing = asyncio.get_running_loop(), asyncio.Event()
-        self._power = _Power(self.folder, partial(loop.call_soon_threadsafe, self._closing.set))
+        self._power = _Power(self.folder, self.clock, partial(loop.call_soon_threadsafe, self._closing.set))
         opened: asyncio.Future[Host] = loop.create_future()
         # One task enters and leaves the Host, as agents that hold resources require.
         self._life = life = loop.create_task(self._live(opened))
@@ -198,7 +211,7 @@ class Harness:
 
     async def _live(self, opened: asyncio.Future[Host]) -> None:
         with self._power:
-            async with Host.open(self.folder, engine=self.engine, clock=self.clock, **self._options) as host:
+            async with Host.open(self.folder, engine=self.engine, clock=self._power, **self._options) as host:
                 opened.set_result(host)
                 await self._closing.wait()
         self.crashes += self._power.is_cut
@@ -207,11 +220,16 @@ class Harness:
         life, self._life = self._life, None
         assert life
         self._closing.set()
-        while not life.done():
-            try:
-                await self._pause()
-            except Refused as refusal:
-                if refusal.code == "host-closed":
-                    break  # It is past its grace, or crashed and has none.
-            self.clock.advance(self.clock.next_timer() or 0)
+        if not self._power.is_cut:
+            with suppress(Refused):  # The Host has closed, so it needed no more.
+                await self._skip_grace()
         await life
+
+    async def _skip_grace(self) -> None:
+        end = self.clock.now() + GRACE_SECONDS
+        while self.clock.now() < end:
+            with suppress(Refused):  # A disk that fails must not keep the Host from closing.
+                await self._pause()
+            if not await self.host._pump.writer.read(self.host._kernel.is_running):
+                return
+            self.clock.advance(self.clock.next_timer() or 0)

@@ -50,6 +50,23 @@ async def test_crash_gives_no_grace_and_a_restart_does(team):
     assert team.clock.now() == began + 105
 
 
+async def test_caller_that_waits_on_a_host_that_crashes_by_itself_is_refused(team):
+    work = await team.working()
+    team.crash_after(commits=0)
+    work.over.set_result(None)
+    with refused("host-closed"):
+        await team.host.wait_reply(work.items[0].root_id)
+
+
+async def test_crash_during_the_grace_of_a_restart_still_reopens(team):
+    turn, _ = await team.working(), await team.wake()
+    team.clock.call_later(1, lambda: turn.over.set_result(None))
+    await team.pause()
+    team.crash_after(commits=0)
+    await team.restart()
+    assert (team.crashes, sorted(kinds(await team.heard()))) == (1, ["interrupted", "message"])
+
+
 async def test_crash_is_silent_and_leaves_nothing_behind(harness, caplog):
     tasks, hooks = asyncio.all_tasks(), list(apsw.connection_hooks)
     host = await harness.open(orchestrator=orchestrator, assignment=assignment)
