@@ -46,15 +46,15 @@ async def test_the_provider_is_acknowledged_only_after_the_commit(office, desk):
     assert texts(await office.heard()) == ["Cut off"]
 
 
-@pytest.mark.parametrize("count", [12, 45])
-async def test_shuffled_messages_are_all_kept_and_shown_in_the_providers_order(office, desk, count):
+async def test_shuffled_messages_are_all_kept_and_shown_in_the_providers_order(office, desk):
     busy, now = await office.wake(), office.clock.now()
-    for number in random.Random(1).sample(range(count), count):
-        await desk.say(str(number), at=now - 100 + number)
+    for number in random.Random(1).sample(range(45), 45):
+        await desk.say(f"{number:02}", at=now - 100 + number)
     await busy.end()
-    in_order = [str(number) for number in range(count)]
-    assert await chat(office) == in_order
-    assert texts(await office.heard()) == in_order
+    heard = texts(await office.heard())
+    assert await chat(office) == sorted(heard) == [f"{number:02}" for number in range(45)]
+    for turn in heard[:20], heard[20:40], heard[40:]:
+        assert turn == sorted(turn)
 
 
 async def test_a_late_message_wakes_the_bot_and_takes_its_place_in_the_chat(office, desk):

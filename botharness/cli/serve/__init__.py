@@ -5,13 +5,14 @@ import logging
 import signal
 import sys
 from collections.abc import Collection, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import click
 
 from ...errors import Refused, needs_extra
 from ...host import Host
+from ...profile import Reader
 from ...providers.protocol import Provider
 from ...text import printable
 from ...web.ingress import ingress
@@ -62,8 +63,7 @@ async def _serve(plan: Plan, *, check: bool, renew: Collection[str]) -> None:
 
             with blaming("inspector", "port"):
                 _say(f"Inspector: {await stack.enter_async_context(inspecting(host, port=plan.inspector.port))}")
-        if repairs := await host.repairs():
-            _say(f"Repairs that wait for a Human: {len(repairs)}")
+        _say_what_waits(host)
         _say("Ready.")
         await stopping.wait()
         _say("Stopping. Running turns get 5 s; signal again to stop at once.")
@@ -78,6 +78,14 @@ async def _listen(stack: AsyncExitStack, plan: Plan, providers: Mapping[Name, Pr
             url = await stack.enter_async_context(serving(app, address=plan.listen.address, port=plan.listen.port))
         for provider in listening:
             _say(f"Webhook: {url}{WEBHOOKS}/{provider.name}")
+
+
+def _say_what_waits(host: Host) -> None:
+    with closing(Reader(host.folder)) as reader, reader.snapshot() as kernel:
+        if kernel.store.setting("paused"):
+            _say("This profile was restored from a backup. Nothing runs or is sent until `botharness resume`.")
+        if repairs := kernel.repairs.open():
+            _say(f"Repairs that wait for a Human: {len(repairs)}")
 
 
 def _on_signal() -> asyncio.Event:
