@@ -126,6 +126,31 @@ async def test_failure_that_the_recovery_turn_made_good_is_not_announced_afterwa
     assert await team.heard() == []
 
 
+@pytest.mark.parametrize("ending", ["crash", "raise"])
+async def test_failed_create_is_made_good_by_its_notice_or_by_the_recovery_turn_but_not_by_both(harness, ending):
+    attempts, broken = [], asyncio.Event()
+
+    async def breaks_once(turn):
+        await orchestrator(turn)
+        attempts.append(turn.id)
+        if len(attempts) == 1:
+            await broken.wait()
+            raise RuntimeError
+
+    host = await harness.open(orchestrator=breaks_once, assignment=assignment)
+    await host.add_bot("ada")
+    harness.engine.refuse_next()
+    await host.send_dm("ada", "Paint the shed", sender="sam")
+    await harness.pause()
+
+    if ending == "crash":
+        await harness.crash()
+    broken.set()
+    await harness.settle()
+
+    assert texts(await harness.host.read_dm("ada", "sam")) == ["Paint the shed", "Painted it blue."]
+
+
 async def test_answer_that_was_accepted_is_not_refused_as_a_second_one(team):
     work = await team.working()
     await work.ask()
