@@ -22,7 +22,14 @@ async def orchestrator(turn):
             case Ask():
                 await turn.call(SendAssignmentRequest(session_id=item.session_id, text="blue", answer_to=item.id))
             case Notice(kind="interrupted" | "delivery-failed" | "error"):
-                await turn.call(SendAssignmentRequest(item.session_id, "blue", answer_to=item.ask_id, cause=item.id))
+                try:
+                    await turn.call(
+                        SendAssignmentRequest(item.session_id, "blue", answer_to=item.ask_id, cause=item.id)
+                    )
+                except Refused as refusal:
+                    # The ask itself may be in the same turn, and so answered already.
+                    if refusal.code not in ("answer-pending", "ask-not-open"):
+                        raise
             case Report(state="completed" | "failed") | Notice():
                 await turn.call(Reply(to=item.root_id, text=item.text))
 

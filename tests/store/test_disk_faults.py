@@ -3,13 +3,14 @@
 import asyncio
 import random
 from contextlib import suppress
+from itertools import count
 
 import apsw
 import pytest
 
 from botharness import Refused
 
-from ..host.killing import tally
+from ..host.killing import open_host, tally
 from ..team import Team, assignment, kinds, orchestrator, refused, texts
 from .disk import Disk
 
@@ -157,6 +158,22 @@ async def test_scattered_io_errors_lose_and_repeat_nothing(painters, disk, seed)
     disk.mend()
 
     assert (result := await tally(painters.host, acknowledged)).is_perfect(acknowledged), result
+
+
+async def test_power_loss_at_any_sync_of_the_first_opening_leaves_a_profile_that_opens(disk, tmp_path):
+    for syncs in count():
+        left = iter(range(syncs))
+        disk.fault = lambda doing, _, left=left: disk.lose_power() if doing == "sync" and next(left, -1) < 0 else None
+        async with open_host(tmp_path / str(syncs)):
+            pass
+        if not disk.is_dead:
+            break
+        disk.mend()
+        disk.regain_power(random.Random(syncs))
+
+        async with open_host(tmp_path / str(syncs)) as host:
+            await host.add_bot("ada")
+    assert syncs > 4
 
 
 @pytest.mark.parametrize("seed", range(4))
