@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.temporal [--assignments 8] [--rounds 40000000] [--calls 2500] [--turns 200]
 
-It starts a development server on loopback, with Temporal's default limits. The workers run this module's agents.
+It starts a development server on loopback, with Temporal's default limits on payloads and histories, and with
+its one shard allowed to hand out 1,000 tasks a second instead of 20. The workers run this module's agents.
 """
 
 import argparse

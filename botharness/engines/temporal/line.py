@@ -12,7 +12,7 @@ from uuid import uuid4
 from attrs import Factory, define
 
 from ...errors import Refused
-from ...wire import converter, dumps, to_json
+from ...wire import converter, to_json
 from ..protocol import Delivery, Outcome, Primitive, Role, SubagentChanged, TokensUsed, ToolCall, TurnEnded
 from ..turn import Turn
 from .messages import DEAD_LINE, RECEIPT, Answer, Call, Frame, Opening, Part, View, join, split
@@ -106,7 +106,8 @@ class Line:
             case "open", worker:
                 await port.record(WORKER_RECORD, [f"Turn {turn.id} runs on {worker} as workflow {self.workflow_id}"])
                 delivery = Delivery(turn.id, Primitive.FOLLOWUP, turn.items, turn.recovery, turn.committed)
-                return Opening(turn.session, delivery, dumps(turn.state), port.profile_folder)
+                # Not `turn.state`: once read, this stand-in would save it at its end, over the worker's.
+                return Opening(turn.session, delivery, turn._saved_state, port.profile_folder)
             case "call", name, arguments, subagent_id:
                 self._let_stop_cancel()
                 return await port.call(ToolCall(turn.session_id, turn.id, name, arguments, subagent_id))

@@ -153,7 +153,7 @@ async def test_turn_may_make_more_calls_than_a_history_has_room_for_and_they_app
     turn = await team.wake()
     to = turn.items[0].id
     await asyncio.gather(*(turn.call(Reply(to, str(number))) for number in range(120)))
-    replies = (await team.host.read_dm("ada", "sam", 1000))[1:]
+    replies = (await team.host.read_dm("ada", "sam", limit=1000))[1:]
     assert [reply.text for reply in replies] == [str(number) for number in range(120)]
 
 
