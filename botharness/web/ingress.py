@@ -7,8 +7,8 @@ acknowledges an event only once the Host has committed it.
 import asyncio
 from collections.abc import Iterable
 
-from botharness.errors import Refused, invalid, needs_extra
-from botharness.providers.protocol import Provider, WebhookIngress
+from ..errors import Refused, invalid, needs_extra
+from ..providers.protocol import Provider, WebhookIngress
 
 with needs_extra("serve"):
     from starlette.applications import Starlette

@@ -9,7 +9,7 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from botharness.errors import Refused, needs_extra
+from ..errors import Refused, needs_extra
 
 with needs_extra("serve"):
     import uvicorn

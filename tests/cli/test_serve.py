@@ -24,7 +24,9 @@ from botharness.providers.webhook import WebhookProvider
 from botharness.tools import ChannelSend, Reply
 
 from ..engines.model_server import ModelServer, call, say
+from ..engines.temporal.cluster import Server, Workers
 from ..memory.conftest import Human
+from ..programs import require
 from ..providers.loopback import serving
 from ..team import assignment, orchestrator
 
@@ -315,6 +317,18 @@ async def test_a_bot_that_the_file_leaves_out_is_removed_only_when_the_file_says
         assert await host.bots() == ["ada"]
 
 
+async def test_a_memory_folder_that_will_not_do_is_told_by_its_key_and_costs_nothing(site):
+    async with site.host() as host:
+        await host.add_bot("ada")
+        await host.attach_memory("ada", site.folder / "memory")
+    site.write(bot='memory = "probe.py"')
+    serve = await site.launch()
+    assert (await serve.ended(), "Error: `bots.ada.memory`" in serve.output) == (1, True), serve.output
+    async with site.host() as host:
+        assert (await host.memory("ada")).repository.folder == site.folder / "memory"
+        assert "renew_orchestrator" not in [entry.action for entry in await host.audit()]
+
+
 @pytest.mark.parametrize("table", ["listen", "inspector"])
 async def test_a_busy_port_is_told_by_its_key(site, table):
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -347,3 +361,13 @@ async def test_a_model_answers_with_the_files_instructions_and_key(site, kind):
     assert {name.lower(): value for name, value in first.headers.items()}[
         "authorization"
     ] == "Bearer key-for-this-server"
+
+
+async def test_temporal_workers_take_the_turns(site):
+    with Server(require("temporal")) as server, Workers(server.address, "desk", "tests.team") as workers:
+        workers.start()
+        site.write(engine=f'[engine]\nkind = "temporal"\ntask_queue = "desk"\naddress = "{server.address}"')
+        serve = await site.start()
+        await site.say("Paint the shed")
+        assert (await site.reply())["text"] == "Painted it blue."
+        assert await serve.ended(signal.SIGTERM) == 0

@@ -73,6 +73,7 @@ MISTAKES = [
     (file(bot='workspaces = [{folder = "absent"}]'), "`bots.ada.workspaces[0].folder` must be a folder that exists"),
     (file(bot='workspaces = [{folder = ".", write = "false"}]'), "`bots.ada.workspaces[0].write` must be true or"),
     (file(bot='workspaces = [{folder = ".", network = true}]'), "`bots.ada.workspaces[0].network` is for a shell"),
+    (file(bot='workspaces = [{folder = "..", write = true}]'), "`bots.ada.workspaces[0].folder` holds this file"),
     (file(bot='wake = {dm = "never"}'), "`bots.ada.wake.dm` must be one of: immediate, digest, none"),
     (file(bot='wake = {email = "none"}'), "`bots.ada.wake.email` must be one of: dm,"),
     (file(bot='modes = {general = "all"}'), "`bots.ada.modes.general` is no Channel or chat"),

@@ -1,7 +1,7 @@
 """Makes a profile say what the file says, and no more. It runs while the Host is held, before any turn or send.
 
 Every step compares with what is stored, so a start that is cut off is finished by the next.
-What takes something away comes last, so that a file which is refused half way has revoked nothing.
+Grants are revoked last, since that cannot be undone for the work that has them, and a file may yet be refused.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -85,8 +85,13 @@ class Application:
     async def _set_memory(self, host: Host, name: Name, bot: Bot) -> None:
         attached = await _memory_folder(host, name)
         if attached != bot.memory:
+            if bot.memory:
+                from ...memory.git import create_or_adopt
+
+                await create_or_adopt(bot.memory)  # A folder that will not do must not cost the bot its Session.
             # First, since after the change nothing would show that the Session's persona is another Memory's.
             await host.renew_orchestrator(name, actor=ACTOR)
+            self.say(f"{name}'s Memory changes, so its Orchestrator begins a new Session.")
             if attached:
                 await host.detach_memory(name, actor=ACTOR)
                 self.say(f"Detached the Memory in {attached} from {name}. Its files are still there.")

@@ -46,7 +46,7 @@ def read_plan(file: Path) -> Plan:
     except ClassValidationError as error:
         raise_all(_told(error, ()))
         raise
-    raise_all(_contradictions(plan))
+    raise_all(_contradictions(plan, file))
     return plan
 
 
@@ -140,7 +140,7 @@ def _told(error: BaseException, key: Key) -> Iterator[Refused]:
             raise error
 
 
-def _contradictions(plan: Plan) -> Iterator[Refused]:
+def _contradictions(plan: Plan, file: Path) -> Iterator[Refused]:
     """What is wrong only beside something else. It is found before the profile is touched."""
     if not plan.bots:
         yield mistake(("bots",), "is empty. Add a table such as [bots.ada]")
@@ -165,16 +165,20 @@ def _contradictions(plan: Plan) -> Iterator[Refused]:
         if bot not in plan.bots:
             yield mistake(key, f"names no bot of this file. {hint(bot, plan.bots)}")
     for name, table in plan.bots.items():
-        yield from _of_bot(plan, name, table)
+        yield from _of_bot(plan, file, name, table)
 
 
-def _of_bot(plan: Plan, name: Name, bot: Bot) -> Iterator[Refused]:
+def _of_bot(plan: Plan, file: Path, name: Name, bot: Bot) -> Iterator[Refused]:
     if bot.persona is not None and bot.memory is None:
         yield mistake(("bots", name, "persona"), "is kept in Memory, so it needs `memory`. Or use `instructions`")
     for index, workspace in enumerate(bot.workspaces):
         key = ("bots", name, "workspaces", index)
         if not workspace.folder.is_dir():
             yield mistake((*key, "folder"), f"must be a folder that exists, which {workspace.folder} is not")
+        homes = file.resolve(), file.parent.resolve()  # They differ if the file is a link.
+        if workspace.write and any(home.is_relative_to(workspace.folder) for home in homes):
+            problem = "holds this file, so with `write` an Assignment could grant itself anything. Use another folder"
+            yield mistake((*key, "folder"), problem)
         if workspace.network and not (workspace.shell or workspace.unconfined_shell):
             yield mistake((*key, "network"), "is for a shell's commands, so it needs `shell`")
         if workspace.unconfined_shell and not workspace.write:
