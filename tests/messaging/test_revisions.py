@@ -170,3 +170,12 @@ async def test_one_edit_is_an_update_for_one_bot_and_news_for_another(room):
     assert [type(item) for item in await room.heard()] == [Revision]
     await room.advance(30)
     assert [(type(item), item.text) for item in await room.heard()] == [(Message, "Blue")]
+
+
+async def test_a_recall_also_withdraws_the_message_from_a_bot_that_has_since_left(room):
+    await room.host.set_channel_mode("ada", "general", "digest")
+    said = await room.host.post("general", "My password", sender="sam")
+    await room.host.leave_channel("general", bots=["ada"])
+    await room.host.recall_message(said, sender="sam")
+    await room.advance(30)
+    assert await room.heard() == []
