@@ -1,6 +1,7 @@
 """The names that programs are written against."""
 
 import asyncio
+import inspect
 import json
 from enum import StrEnum
 
@@ -8,7 +9,7 @@ import attrs
 import pytest
 
 import botharness
-from botharness import Actor, Ask, Message, Notice, Report, Request
+from botharness import Actor, Ask, Host, Message, Notice, Report, Request
 from botharness.tools import CreateAssignment, MemoryRead, MemoryWrite, Reply
 
 from ..team import kinds, refused, texts
@@ -188,6 +189,19 @@ def test_items_are_unrelated_classes_and_their_states_are_strings():
     for name in ("ReportState", "NoticeKind", "RequestMode", "Liveness"):
         assert issubclass(getattr(botharness, name), StrEnum)
     assert {"settled", "error", "interrupted", "stopped", "delivery-failed"} <= set(botharness.NoticeKind)
+
+
+def test_options_are_keyword_only():
+    for name in ("open", "add_bot", "send_dm", "read_dm", "assignments", "answer", "configure", "grant_workspace"):
+        options = [p for p in inspect.signature(getattr(Host, name)).parameters.values() if p.default is not p.empty]
+        assert {option.kind for option in options} <= {inspect.Parameter.KEYWORD_ONLY}, name
+
+
+async def test_attachments_of_a_dm_are_on_its_message(team):
+    await team.host.send_dm("ada", "Look", sender="sam", attachments=[("plan.txt", b"Blue")])
+    await team.crash()
+    [message] = await team.heard()
+    assert [(file.name, file.size) for file in message.attachments] == [("plan.txt", 4)]
 
 
 async def test_call_json_gives_what_a_model_gets(team):
