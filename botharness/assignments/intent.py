@@ -8,7 +8,7 @@ from .. import ids
 from ..engines.protocol import Delivery, Primitive
 from ..events import as_item
 from ..items import NoticeKind
-from ..machines.delivery import DELIVERY, UNFINISHED, DeliveryModel
+from ..machines.delivery import DELIVERY, REFUSED, UNFINISHED, DeliveryModel
 from ..machines.liveness import FENCED
 from ..store.rows import Row
 
@@ -68,6 +68,14 @@ class Intent(Row, DeliveryModel):
         self.primitive = primitive
         self.save()
         self.runtime.stirred[self.session] = None
+
+    def is_still_owed(self) -> bool:
+        """Whether it is proven not to have arrived, and its Orchestrator has not heard so and sent another."""
+        if self.state != REFUSED:
+            return False
+        sql = "SELECT 1 FROM intents WHERE session = ? AND id > ? AND state <> 'refused' AND primitive <> 'inject'"
+        heard = any(not notice.fresh for notice in self.runtime.inbox.of_event(self.notice or 0, self.bot))
+        return not (heard and self.store.all(f"{sql} LIMIT 1", (self.session, self.notice)))
 
     def retract_notice(self, *, by_orchestrator: bool) -> None:
         """The failure is being made good, so it would mislead an Orchestrator that has yet to hear of it."""

@@ -16,7 +16,6 @@ from ..inbox.admission import Admission
 from ..inbox.inbox import Inbox
 from ..inbox.ledger import Call, fingerprint
 from ..items import Actor, ActorKind
-from ..machines.delivery import REFUSED, UNCERTAIN
 from ..registry.sessions import Session
 from ..tools import CreateAssignment, Reply, SendAssignmentRequest, StopAssignment, Tool
 from ..tools.memory import Mutation
@@ -135,8 +134,10 @@ class Calls:
 
     def _earlier(self, caller: Caller, digest: bytes) -> Call | None:
         for call in self._ledger.take([item.id for item in caller.seen if item.has_calls], digest):
-            if call.intent is None or self._assignments.intents[call.intent].state not in (REFUSED, UNCERTAIN):
+            intent = self._assignments.intents.get(call.intent or 0)
+            if intent is None or not intent.is_still_owed():
                 return call
+            intent.retract_notice(by_orchestrator=True)  # The call is about to be made afresh.
         return None
 
     def _served(self, caller: Caller, tool: Tool[Any], root: int | None) -> Iterable[Admission]:

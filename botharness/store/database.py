@@ -40,7 +40,7 @@ class Database:
     def __init__(self, path: Path | None, format: Format, *, readonly: bool = False) -> None:
         self.path = path
         try:
-            generation = _inspect(path, format) if path else 0
+            generation = _inspect(path, format, readonly) if path else 0
             if readonly and generation != len(format.generations):
                 raise Refused("profile-not-ready", f"{path} is missing or due a migration. Open a Host on it first.")
             if path and not readonly and not path.exists():
@@ -167,11 +167,13 @@ def _connect(path: Path | None, *, readonly: bool = False) -> apsw.Connection:
     return connection
 
 
-def _inspect(path: Path, format: Format) -> int:
+def _inspect(path: Path, format: Format, readonly: bool) -> int:
     """The file's Schema Generation, or 0 if it is yet to be made. It only reads, so a refused file is untouched."""
     if not path.exists():
         return 0
-    with closing(_connect(path, readonly=True)) as connection, connection:
+    # A writer opens it for writing all the same, so that SQLite can undo a creation that power loss cut off.
+    with closing(_connect(path, readonly=readonly)) as connection, connection:
+        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         application_id, generation = connection.pragma("application_id"), connection.pragma("user_version")
         objects = _objects(connection)
     if not (objects or application_id or generation):
