@@ -329,6 +329,23 @@ async def test_a_memory_folder_that_will_not_do_is_told_by_its_key_and_costs_not
         assert "renew_orchestrator" not in [entry.action for entry in await host.audit()]
 
 
+async def test_a_restored_profile_is_served_paused_until_a_human_resumes_it(site):
+    async def command(*arguments):
+        process = await asyncio.create_subprocess_exec(sys.executable, "-m", "botharness", *arguments, cwd=site.folder)
+        assert await process.wait() == 0
+
+    async with site.host():
+        await command("backup", "--profile", "profile", "backup")
+    shutil.rmtree(site.folder / "profile")
+    await command("restore", "--profile", "profile", "backup")
+    site.write()
+    serve = await site.start()
+    assert "restored from a backup" in serve.output
+    assert (await site.say("Hello"), site.replies.empty()) == (200, True)
+    await command("resume", "--profile", "profile", "--yes")
+    assert json.loads((await site.reply())["text"])["text"] == "Hello"
+
+
 @pytest.mark.parametrize("table", ["listen", "inspector"])
 async def test_a_busy_port_is_told_by_its_key(site, table):
     with socket.create_server(("127.0.0.1", 0)) as taken:
