@@ -87,9 +87,12 @@ class Inbox:
                 self._schedule(admission)
 
     def revise(
-        self, message: SourceEvent, revision: SourceEvent, previous: int | None, bots: Iterable[int], *, mentioned: bool
+        self, message: SourceEvent, revision: SourceEvent, previous: int | None, bots: list[int], *, mentioned: bool
     ) -> None:
-        for admission in [admission for bot in bots for admission in self.of_event(message.id, bot)]:
+        """Tell the `bots` that are still there. A recall also withdraws it from any other that has yet to see it."""
+        for admission in self.admissions.find("SELECT id FROM admissions WHERE event = ?", (message.id,)):
+            if admission.bot not in bots and not (admission.fresh and revision.label == RevisionKind.RECALL):
+                continue
             source = Source.MENTION if mentioned and admission.source == Source.CHANNEL else Source(admission.source)
             asks = admission.fresh and revision.label == RevisionKind.EDIT
             wake = self._wake(admission.bot, message, source, invited=True, revision=revision) if asks else None

@@ -43,12 +43,12 @@ class SessionLog(Database):
     def __init__(self, folder: Path, profile_id: str, clock: Callable[[], float]) -> None:
         super().__init__(folder / SESSION_LOG, FORMAT)
         self._now = clock
-        owner = self.value("SELECT profile_id FROM owner")
-        if owner is None:
-            self.all("INSERT INTO owner VALUES (?)", (profile_id,))
-        elif owner != profile_id:
-            self.close()
-            raise Refused("foreign-database", f"{self.path} is the Session log of another profile. Move it away.")
+        if self.value("SELECT profile_id FROM owner") != profile_id:
+            # Ids repeat from one profile to the next, so another's log would pass new requests off as duplicates.
+            if self.all("SELECT 1 FROM deliveries LIMIT 1"):
+                self.close()
+                raise Refused("foreign-database", f"{self.path} is the Session log of another profile. Move it away.")
+            self.all("INSERT OR REPLACE INTO owner (rowid, profile_id) VALUES (1, ?)", (profile_id,))
 
     def accept(self, session: Snapshot, delivery: Delivery, start: bool) -> Opening | bool:
         """Store a delivery. With `start`, begin its turn in the same commit; else say whether it is queued."""
