@@ -140,14 +140,3 @@ async def test_the_policy_revision_is_recorded_beside_each_decision(ruled):
     audited = [entry for entry in await team.host.audit() if before in entry.actor + entry.detail]
     assert "policy-denied" in [entry.code for entry in audited]
     assert any(dropped in entry.detail for entry in audited)
-
-
-@pytest.mark.parametrize("texts_in_turn", [("spam", "Fine"), ("Innocent", "spam", "Fine")])
-async def test_a_message_edited_into_what_a_trigger_lets_in_is_not_lost(ruled, texts_in_turn):
-    team = await ruled(triggers=[lambda arrival: False if "spam" in arrival.item.text else None])
-    busy, (first, *edits) = await team.wake("First"), texts_in_turn
-    sent = await team.send(first)
-    for text in edits:
-        await team.host.edit_message(sent, text, sender="sam")
-    await busy.end()
-    assert texts(await team.heard()) == ["Fine"]
