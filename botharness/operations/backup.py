@@ -25,12 +25,13 @@ from ..store.database import Database, create_private
 from ..text import checked_name, clip
 from ..wire import converter, to_json
 from .access import Folder, existing, reading, refusing
-from .files import attachments_in, damage_in, sha256_of
+from .files import attachments_in, damage_in, make_private, sha256_of
+from .histories import HISTORIES, NAME_PATTERN, copy_histories
 
 MANIFEST = "backup.json"
 _DRAFT = f"{DATABASE}.partial"
 """The database takes its name last, so that a copy which was cut short is never taken for a profile."""
-_FILE = re.compile(rf"{re.escape(DATABASE)}|{re.escape(log.SESSION_LOG)}|{ATTACHMENTS}/[0-9a-f]{{64}}")
+_FILE = re.compile(rf"{re.escape(DATABASE)}|{re.escape(log.SESSION_LOG)}|{ATTACHMENTS}/[0-9a-f]{{64}}|{NAME_PATTERN}")
 _FORMATS = {_DRAFT: FORMAT, log.SESSION_LOG: log.FORMAT}
 
 
@@ -53,7 +54,8 @@ def backup(folder: Folder, destination: Folder) -> Manifest:
         taken_at = time.time()
         with reading(source) as kernel:
             kernel.store.copy_to(target / _DRAFT)
-        # The log is copied second: reconciliation can meet a log that is ahead, but not one that is behind.
+        # The Session log is copied last. A crash can leave it ahead of the others, so recovery expects that.
+        files = {name: sha256_of(target / name) for name in copy_histories(source, target)}
         if (source / log.SESSION_LOG).exists():
             with closing(Database(source / log.SESSION_LOG, log.FORMAT, readonly=True)) as sessions:
                 sessions.copy_to(target / log.SESSION_LOG)
@@ -67,13 +69,13 @@ def backup(folder: Folder, destination: Folder) -> Manifest:
                 store.all("UPDATE outbox SET approved = 0 WHERE queued")
             profile_id, attachments = store.setting("profile_id"), sorted({id for id, _ in attachments_in(copy)})
         _check_databases(target, "The profile")
-        files = {DATABASE: sha256_of(target / _DRAFT)}
+        files[DATABASE] = sha256_of(target / _DRAFT)
         if (target / log.SESSION_LOG).exists():
             files[log.SESSION_LOG] = sha256_of(target / log.SESSION_LOG)
         missing = []
         for id in attachments:
             name = f"{ATTACHMENTS}/{id}"
-            if _copy(source / name, target / name, id):
+            if _copy(source / name, target, name, id):
                 files[name] = id
             else:
                 missing.append(id)
@@ -92,7 +94,7 @@ def restore(source: Folder, folder: Folder, *, actor: str = APPLICATION) -> Mani
     manifest = _manifest(origin)
     with _filling(folder) as target:
         for name, digest in manifest.files.items():
-            if not _copy(origin / name, target / (_DRAFT if name == DATABASE else name), digest):
+            if not _copy(origin / name, target, _DRAFT if name == DATABASE else name, digest):
                 message = f"{origin / name} is missing, or has changed since the backup was taken. Use another backup."
                 raise Refused("backup-damaged", message)
         with closing(Kernel(target / _DRAFT, time.time).store) as store:
@@ -133,12 +135,13 @@ def _filling(folder: Folder) -> Iterator[Path]:
             raise taken from None
         try:
             yield target
-            if (target / ATTACHMENTS).exists():
-                sync_folder(target / ATTACHMENTS)
+            for each, _, _ in os.walk(target):
+                sync_folder(Path(each))
             if (target / DATABASE).exists():
                 raise taken
         except BaseException:
-            shutil.rmtree(target / ATTACHMENTS, ignore_errors=True)
+            for name in (ATTACHMENTS, HISTORIES):
+                shutil.rmtree(target / name, ignore_errors=True)
             for pattern in (f"{_DRAFT}*", f"{log.SESSION_LOG}*", MANIFEST):
                 for path in target.glob(pattern):
                     path.unlink()
@@ -150,11 +153,12 @@ def _filling(folder: Folder) -> Iterator[Path]:
         sync_folder(target.parent)
 
 
-def _copy(source: Path, target: Path, digest: str) -> bool:
+def _copy(source: Path, folder: Path, name: str, digest: str) -> bool:
     """Copy a file durably. False, and no copy, if it is not there or has another digest."""
     if not source.is_file():
         return False
-    create_private(target)
+    make_private(folder, name)
+    target = folder / name
     with source.open("rb") as original, target.open("wb") as copy:
         shutil.copyfileobj(original, copy, 1 << 20)
         copy.flush()

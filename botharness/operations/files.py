@@ -4,7 +4,7 @@ from hashlib import file_digest
 from pathlib import Path
 
 from ..kernel import Kernel
-from ..store.database import Database
+from ..store.database import Database, create_private
 
 MAX_PROBLEMS = 20
 """A check stops after this many."""
@@ -25,3 +25,10 @@ def sha256_of(path: Path) -> str:
 
 def damage_in(database: Database) -> list[str]:
     return [text for (text,) in database.all(f"PRAGMA integrity_check({MAX_PROBLEMS})") if text != "ok"]
+
+
+def make_private(folder: Path, name: str) -> None:
+    """Make the file `name` under `folder`, and each folder on the way to it, for their owner alone."""
+    for parent in reversed(Path(name).parents):
+        (folder / parent).mkdir(mode=0o700, exist_ok=True)
+    create_private(folder / name)

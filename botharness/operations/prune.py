@@ -22,6 +22,7 @@ from ..wire import dumps
 from .access import Folder, existing, reading, refusing
 from .census import PRUNED_ROWS, TABLES
 from .files import attachments_in
+from .histories import remove_histories
 from .retention import Plan
 
 Progress = Callable[[int, int], object]
@@ -145,8 +146,9 @@ def _remove(kernel: Kernel, plan: Plan, nodes: Sequence[int]) -> None:
 
     roots = dumps([root for node in nodes for root in plan.roots.get(node, ())])
     events, sessions = subjects("event"), dumps([node for node in nodes if node in plan.sessions])
+    secure = store.value("PRAGMA secure_delete")
     store.all("PRAGMA secure_delete=ON")  # Or the text would stay readable in the file's free pages.
-    store.set_setting("id_floor", store.last_id)
+    store.set_setting("id_floor", store.next_id())
     store.set_setting(PRUNED_TO, max(store.setting(PRUNED_TO) or 0, _last_line(kernel, roots)))
     store.set_setting(PRUNED_ROWS, (store.setting(PRUNED_ROWS) or 0) + len(nodes))
     for silent in kernel.inbox.admissions.find(
@@ -165,6 +167,7 @@ def _remove(kernel: Kernel, plan: Plan, nodes: Sequence[int]) -> None:
         delete(table, "session", sessions)
     for table in ("assignments", "sessions"):
         delete(table, "id", sessions)
+    store.all(f"PRAGMA secure_delete={secure:d}")
     store.forget()
 
 
@@ -194,6 +197,7 @@ def _sweep_session_log(folder: Path, cutoff: float) -> None:
             replaced = {f"{ids.SESSION}{id}" for (id,) in kernel.store.all(former)}
         recent = "SELECT at >= ? FROM log WHERE session = ? ORDER BY seq DESC LIMIT 1"
         gone = sorted(logged - {session for session in replaced if database.value(recent, (cutoff, session))})
+        remove_histories(folder, set(gone))
         database.all("PRAGMA secure_delete=ON")
         for start in range(0, len(gone), _BATCH_EVENTS):
             sessions = dumps(gone[start : start + _BATCH_EVENTS])

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..kernel import Kernel
 
-# Each query gives Source Events that unfinished work will read. An admission that wakes nobody is not such work.
+# Each query gives Source Events that unfinished work will read. Channel talk that woke nobody is not such work.
 _OPEN_WORK = (
     "SELECT event FROM admissions WHERE lane IS NOT NULL AND lane <> 'silent'",
     "SELECT id FROM asks WHERE unsettled",

@@ -274,8 +274,16 @@ def _subjects(kernel: Kernel, rows: list[Any]) -> Iterator[Subject]:
             awaits = WAITS.get(row.lane) if machine == "admission" else _AWAITS.get((machine, row.state))
             public = f"{SUBJECT_KINDS[machine]}{id}"
             yield Subject(
-                public, machine, row.state, ids.public(ids.EVENT, event), awaits, getattr(row, "reason", None)
+                public, machine, row.state, ids.public(ids.EVENT, event), awaits, _reason(kernel, machine, row)
             )
+
+
+def _reason(kernel: Kernel, machine: str, row: Any) -> str | None:
+    if machine == "ask" and row.state == OPEN and row.failure:
+        machine, row = "delivery", kernel.assignments.intents[row.failure]
+    if machine == "delivery":
+        return kernel.events[row.notice].text if row.notice else None
+    return getattr(row, "reason", None)
 
 
 def _born_with(kernel: Kernel, event: SourceEvent, kind: str) -> Iterator[tuple[str, int]]:

@@ -11,7 +11,7 @@ from ..host import Host
 from ..host.engine_link import EngineLink
 from ..host.pump import Pump
 from ..kernel import Kernel
-from ..schema import DATABASE, LAST_ID
+from ..schema import DATABASE
 from ..store.lease import Lease
 from .access import Folder, existing
 
@@ -23,7 +23,6 @@ async def unattended(folder: Folder) -> AsyncIterator[Host]:
     with closing(Lease(path)):
         kernel = Kernel(path / DATABASE, time.time)
         kernel.halt()
-        kernel.store.last_id = kernel.store.value(f"SELECT max(id) FROM ({LAST_ID})")
         pump = Pump(path, kernel, SystemClock())
         pump.effects[Cancel] = lambda effect: None  # Reconciliation brings a stopping Session to rest.
         try:

@@ -26,7 +26,7 @@ _IDS = {
     "sessions": "id purpose source",
     "assignments": "id root request run turn report",
     "intents": "id root session request answer_to notice",
-    "asks": "id root session intent failure human_response",
+    "asks": "id root session failure human_response",
     "admissions": "id root event session revision",
     "chains": "id",
     "journal": "subject root",

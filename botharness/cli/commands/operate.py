@@ -80,6 +80,7 @@ def asks() -> None:
 
 
 @_command("look")
+@_limit
 def repairs() -> None:
     """List what waits for a Human to retry or dismiss."""
 

@@ -48,18 +48,20 @@ def asks(run: Invocation, **filters: Any) -> None:
     run.result(page, shown())
 
 
-def repairs(run: Invocation) -> None:
+def repairs(run: Invocation, limit: int) -> None:
     with reading(run.profile) as kernel:
         found = kernel.repairs.open()
 
     def shown() -> Shown:
         if found:
-            yield show_repairs(found)
+            yield show_repairs(found[:limit])
+            if len(found) > limit:
+                yield text(f"These are the oldest of {len(found):,}.", "dim")
             yield text(f"\nTo decide: {run.hint('retry ID')}, or dismiss. To see why: trace.", "dim")
         else:
             yield text("Nothing needs repair.")
 
-    run.result({"items": found}, shown())
+    run.result({"items": found[:limit], "total": len(found)}, shown())
 
 
 def grants(run: Invocation) -> None:

@@ -29,7 +29,7 @@ def show_story(story: Story, *, everything: bool) -> Shown:
     for subject in story.subjects:
         if subject.awaits:
             about = f" ({subject.event_id})" if subject.event_id else ""
-            why = f": {subject.reason}" if subject.reason else ""
+            why = f" ({subject.reason})" if subject.reason else ""
             yield line(f"Now: {subject.machine} {subject.id}{about}: {subject.awaits}{why}", "yellow", 800)
     if not any(subject.awaits for subject in story.subjects):
         yield Text("Nothing of this is waiting.")

@@ -120,9 +120,9 @@ def inspect(run: Invocation, port: int) -> None:
 
     async def serve() -> None:
         stopped = asyncio.Event()
-        with suppress(NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
         async with viewing(run.profile, port=port) as url:
+            with suppress(NotImplementedError):  # Windows has no such handlers.
+                asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
             if run.json:
                 run.result({"url": url}, ())
             else:
@@ -179,6 +179,6 @@ def _show_review(run: Invocation, review: Review) -> Shown:
         yield from show_asks(review.asks.items)
     if review.repairs:
         yield text("\nRepairs", "bold")
-        yield show_repairs(review.repairs)
+        yield show_repairs(review.repairs[: listings.PAGE])
     yield text("\nGrants", "bold")
     yield show_grants(review.grants)

@@ -5,9 +5,13 @@ import { h } from "./dom.js";
 import { ago, composer, empty, heading, href, pager, storyLink } from "./parts.js";
 
 export async function conversations(query, status) {
-  const to = query.to ?? (query.id ? null : status.bots[0]?.name);
   const list = await view("conversations", query);
-  const id = query.id ?? (!query.to && list.items[0]?.id);
+  const isChosen = query.id || query.to;
+  const { id, to } = isChosen ? query : list.items[0] ? { id: list.items[0].id } : { to: status.bots[0]?.name };
+  // The choice goes into the address, or a message elsewhere would swap the conversation under a draft.
+  if (!isChosen && location.hash === href("conversations")) {
+    history.replaceState(null, "", href("conversations", { id, to }));
+  }
   const { about: place, page } = await view("messages", { ...(id ? { id } : { bot: to, human: actor() }), cursor: query.cursor });
   const bot = place ? place.human === actor() && place.bot : to;
   const entry = (each) =>

@@ -34,7 +34,7 @@ async function draw() {
   const [name, search] = location.hash.replace(/^#\/?/, "").split("?");
   const query = Object.fromEntries(new URLSearchParams(search));
   const [title, page] = name === "trace" ? [query.id, story] : (MENU.get(name) ?? MENU.get(""));
-  const place = `${name} ${query.id} ${query.cursor}`;
+  const place = JSON.stringify([name, { ...query, on: null, all: null }]);
   let content, trouble, pulse;
   try {
     if (!about.machines) Object.assign(about, await view("about"));
@@ -45,19 +45,20 @@ async function draw() {
     trouble = error;
   }
   if (turn !== latest) return;
-  const isCutOff = ["unreachable", "unauthorized"].includes(trouble?.code);
+  // A page that is already there stays through a break, dimmed, with whatever is being typed on it.
+  const isKept = Boolean(trouble) && place === drawn.place;
+  const isCutOff = isKept || ["unreachable", "unauthorized"].includes(trouble?.code);
   const main = document.getElementById("page");
   patch(document.getElementById("side"), side(name, isCutOff && trouble));
-  // A page that is already there stays through a break, with whatever is being typed on it.
-  if (!(trouble && place === drawn.place)) {
+  if (!isKept) {
     const shown = trouble ? h(".card", empty("This cannot be shown", trouble.message)) : content;
     patch(main, h(".page", { key: name === "trace" ? query.id : name }, status?.paused && paused(name), shown));
-    if (place !== drawn.place) scrollTo(0, 0);
+    if (!trouble && place !== drawn.place) scrollTo(0, 0);
   }
-  main.classList.toggle("cut-off", isCutOff);
+  main.classList.toggle("cut-off", isKept);
   const waiting = status ? status.open_asks + status.repairs : 0;
   document.title = `${waiting ? `(${number(waiting)}) ` : ""}${title} · botharness`;
-  drawn = { pulse: isCutOff ? null : pulse, at: Date.now(), place: trouble && place !== drawn.place ? null : place };
+  drawn = { pulse: isCutOff ? null : pulse, at: Date.now(), place: trouble && !isKept ? null : place };
 }
 
 function side(name, trouble) {

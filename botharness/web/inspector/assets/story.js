@@ -13,7 +13,7 @@ export async function story(query) {
   const chosen =
     subjects.find((each) => each.id === (query.on ?? told.id)) ?? subjects.find((each) => each.event_id === told.id) ?? subjects[0];
   const isChosen = (line) => line.subject_id === chosen?.id;
-  const lines = told.lines.filter((line) => query.all || !line.routine || isChosen(line));
+  const lines = told.lines.filter((line) => query.all || !line.routine || (isChosen(line) && line.source !== line.dest));
   const hidden = told.lines.length - lines.length;
   const chip = (each) =>
     h("a.tab", { key: each.id, href: href("trace", { ...query, on: each.id }), "aria-current": each === chosen && "true" }, `${each.machine} `, h("span.id", each.id));
@@ -49,7 +49,7 @@ export async function story(query) {
 
 const waiting = (subject) =>
   h(".card.edged.brief", { key: subject.id, class: tone(subject.state) },
-    h(".row", storyLink(subject.id), h("span.grow.text", `${subject.machine}: ${subject.awaits}`, subject.reason && `: ${subject.reason}`), pill(subject.state)),
+    h(".row", storyLink(subject.id), h("span.grow.text", `${subject.machine}: ${subject.awaits}`, subject.reason && ` (${subject.reason})`), pill(subject.state)),
     subject.machine === "ask" && subject.state === "open" && answerBox(subject.id));
 
 function step(line, told, query, isChosen) {
