@@ -65,7 +65,7 @@ async def test_one_root_message_has_one_trace_even_across_a_restart(spans, team)
         (root.context.trace_id, root.context.span_id)
     }
     seconds = sorted((span.name, round((span.end_time - span.start_time) / 1e9)) for span in rest)
-    assert [pair for pair in seconds if pair[1]] == [("ask", 60), ("assignment run", 7)]
+    assert [pair for pair in seconds if pair[1]] == [("assignment run", 7), ("open ask", 60)]
     assert Counter(span.name for span in rest)["orchestrator turn"] == 3
     assert "private" not in "".join(span.to_json() for span in spans())
 

@@ -1,5 +1,6 @@
 """Reaching a profile from outside its Host, without ever making one by mistake."""
 
+import getpass
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,6 +13,8 @@ from ..kernel import Kernel
 from ..profile import Reader
 from ..schema import DATABASE
 from ..store.database import STORAGE_ERRORS, storage_refusal
+
+LOCK = "botharness.lock"
 
 Folder = str | os.PathLike[str]
 
@@ -44,10 +47,18 @@ def reading(folder: Folder) -> Iterator[Kernel]:
 def is_leased(folder: Path) -> bool:
     """Whether a living process holds the folder's `Lease`. Asking does not take it."""
     try:
-        with closing(apsw.Connection(str(folder / "botharness.lock"), apsw.SQLITE_OPEN_READONLY)) as lock:
+        with closing(apsw.Connection(str(folder / LOCK), apsw.SQLITE_OPEN_READONLY)) as lock:
             lock.pragma("schema_version")
     except apsw.BusyError:
         return True
     except apsw.CantOpenError:
         pass
     return False
+
+
+def whoami() -> str:
+    """The actor when none is named: the user who runs this process."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "operator"

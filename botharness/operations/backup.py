@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from attrs import frozen
@@ -22,9 +22,10 @@ from ..kernel import APPLICATION, Kernel
 from ..messaging.attachments import ATTACHMENTS, sync_folder
 from ..schema import DATABASE, FORMAT, LAST_ID
 from ..store.database import Database, create_private
+from ..store.lease import Lease
 from ..text import checked_name, clip
 from ..wire import converter, to_json
-from .access import Folder, existing, reading, refusing
+from .access import LOCK, Folder, existing, reading, refusing
 from .files import attachments_in, damage_in, make_private, sha256_of
 from .histories import HISTORIES, NAME_PATTERN, copy_histories
 
@@ -121,34 +122,33 @@ def _manifest(origin: Path) -> Manifest:
 def _filling(folder: Folder) -> Iterator[Path]:
     """An empty, private folder for a copy. If the block fails, what it wrote is removed."""
     target = Path(folder).absolute()
+
+    def require_empty(*but: str) -> None:
+        if not target.is_dir() or set(os.listdir(target)) - set(but):
+            message = f"{target} is not an empty folder, and nothing is overwritten. Name a new one."
+            raise Refused("destination-exists", message)
+
     with refusing(target):
-        is_new = not os.path.lexists(target)
-        taken = Refused(
-            "destination-exists", f"{target} is not an empty folder, and nothing is overwritten. Name a new one."
-        )
-        if not is_new and (not target.is_dir() or any(target.iterdir())):
-            raise taken
-        target.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            (target / _DRAFT).touch(0o600, exist_ok=False)  # Of two copies that race for the folder, one gets it.
-        except FileExistsError:
-            raise taken from None
-        try:
-            yield target
-            for each, _, _ in os.walk(target):
-                sync_folder(Path(each))
-            if (target / DATABASE).exists():
-                raise taken
-        except BaseException:
-            for name in (ATTACHMENTS, HISTORIES):
-                shutil.rmtree(target / name, ignore_errors=True)
-            for pattern in (f"{_DRAFT}*", f"{log.SESSION_LOG}*", MANIFEST):
-                for path in target.glob(pattern):
-                    path.unlink()
-            if is_new and not any(target.iterdir()):
-                target.rmdir()
-            raise
-        (target / _DRAFT).rename(target / DATABASE)
+        if not (is_new := not os.path.lexists(target)):
+            require_empty()
+        # The lease keeps out a Host, and another copy, for as long as the folder is being filled.
+        with closing(Lease(target)):
+            require_empty(LOCK)
+            try:
+                yield target
+                for each, _, _ in os.walk(target):
+                    sync_folder(Path(each))
+            except BaseException:
+                for name in (ATTACHMENTS, HISTORIES):
+                    shutil.rmtree(target / name, ignore_errors=True)
+                with suppress(OSError):
+                    for pattern in (f"{_DRAFT}*", f"{log.SESSION_LOG}*", MANIFEST, LOCK):
+                        for path in target.glob(pattern):
+                            path.unlink()
+                    if is_new:
+                        target.rmdir()
+                raise
+            (target / _DRAFT).rename(target / DATABASE)
         sync_folder(target)
         sync_folder(target.parent)
 

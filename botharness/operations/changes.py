@@ -1,6 +1,5 @@
 """The changes that a Human can ask for from outside the application. Each is a call of the Host, which checks it."""
 
-import getpass
 from typing import Any
 
 from attrs import fields, frozen
@@ -126,14 +125,6 @@ def parse_change(name: str, arguments: Any) -> Change:
         raise invalid(name, f"takes a JSON object with {names}") from None
     checked_name("actor", change.actor)
     return change
-
-
-def whoami() -> str:
-    """The actor when none is named: the user who runs this process."""
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return "operator"
 
 
 def _not_blank(text: str) -> str:

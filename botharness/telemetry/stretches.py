@@ -27,7 +27,7 @@ class _Kind:
 _KINDS = {
     "orchestrator": _Kind("orchestrator turn", (orchestrator.IDLE, orchestrator.RETIRED)),
     "liveness": _Kind("assignment run", (liveness.NEW, *liveness.AT_REST, liveness.STOPPED)),
-    "ask": _Kind("ask", MACHINES["ask"].final, "?"),
+    "ask": _Kind("open ask", MACHINES["ask"].final, "?"),
     "admission": _Kind(
         "attention", (*MACHINES["admission"].final, *admission.FOR_A_HUMAN), "SELECT event FROM admissions WHERE id = ?"
     ),

@@ -170,6 +170,18 @@ async def test_old_work_that_is_taken_up_during_a_prune_is_spared(team, monkeypa
     await assert_sound(team)
 
 
+async def test_a_prune_that_stops_after_any_batch_leaves_a_sound_profile(team, monkeypatch):
+    monkeypatch.setattr("botharness.operations.prune._BATCH_EVENTS", 1)
+    for purpose in ("First", "Second", "Third", "Fourth"):
+        session = await team.finished(purpose, continuity_key="shed")
+    await team.host.stop_assignment(session)
+    await team.heard()
+    await age(team)
+    found = []
+    pruned = await prune(team.host, MONTH, progress=lambda *_: found.append(problems(team.folder)))
+    assert (pruned.stories, pruned.assignments, found) == (4, 1, [{}] * 4)
+
+
 async def test_a_dry_run_says_what_a_prune_does_and_changes_nothing(team):
     team.clock.advance(-400 * DAY)
     await team.finished()

@@ -67,7 +67,7 @@ async def trace(page, id):
 
 async def test_answering_an_ask_moves_its_state_on_the_diagram(team, live):
     ask = await team.waiting()
-    await expect(live.locator("#liveness-idle .count")).to_have_text("1")
+    await expect(live.locator(".count[data-key=idle]")).to_have_text("1")
     await expect(live).to_have_title(re.compile(r"^\(1\)"))
     await trace(live, ask.id)
     await expect(live.locator(".state.current")).to_have_id("ask-open")
@@ -81,8 +81,8 @@ async def test_answering_an_ask_moves_its_state_on_the_diagram(team, live):
     assert sorted(lit) == ["ask-answering--answered", "ask-open--answering"]
     assert texts((await team.assignment.turn()).items) == ["Blue"]
     await go(live, "Overview")
-    await expect(live.locator("#liveness-running .count")).to_have_text("1")
-    await expect(live.locator("#liveness-idle .count")).to_have_count(0)
+    await expect(live.locator(".count[data-key=running]")).to_have_text("1")
+    await expect(live.locator(".count[data-key=idle]")).to_have_count(0)
 
     await trace(live, ask.session_id)
     await live.get_by_role("button", name="Stop").click()
@@ -175,7 +175,7 @@ async def test_ten_thousand_assignments_are_counted_and_paged_and_a_viewer_offer
     folder = await asyncio.to_thread(build, tmp_path / "large", assignments=10_000, open_asks=1)
     async with viewing(folder) as url:
         await page.goto(url)
-        await expect(page.locator("#liveness-idle .count")).to_have_text("10,009")
+        await expect(page.locator(".count[data-key=idle]")).to_have_text("10,009")
         await go(page, "Assignments")
         await page.get_by_role("link", name="all", exact=True).click()
         await expect(page.locator("tbody tr")).to_have_count(50)

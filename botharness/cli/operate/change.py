@@ -8,7 +8,7 @@ from ...errors import invalid
 from ...operations import changes
 from ...operations.access import reading
 from ...operations.control import submit
-from ...text import MAX_TEXT_BYTES
+from ...text import MAX_TEXT_BYTES, checked_text
 from .invocation import Invocation
 from .screen import text
 
@@ -17,7 +17,7 @@ LATER = " No Host is running, so it takes effect when one opens."
 
 def answer(run: Invocation, ask: str, words: tuple[str, ...]) -> None:
     said = _standard_input() if words == ("-",) else " ".join(words)
-    _make(run, changes.Answer(run.actor, ask, said), f"The answer to {ask} is stored as {{}}.")
+    _make(run, changes.Answer(run.actor, ask, checked_text("TEXT", said)), f"The answer to {ask} is stored as {{}}.")
 
 
 def stop(run: Invocation, session: str) -> None:
@@ -55,7 +55,7 @@ def _make(run: Invocation, change: changes.Change, said: str, *, later: str = LA
 
 
 def _standard_input() -> str:
-    content = sys.stdin.buffer.read(2 * MAX_TEXT_BYTES)
+    content = sys.stdin.buffer.read(3 * MAX_TEXT_BYTES)  # What is cut here is too large with any line endings.
     try:
         return content.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n")
     except UnicodeDecodeError as error:

@@ -14,7 +14,7 @@ from attrs import define
 from rich.console import Console, RenderableType
 
 from ...errors import Refused
-from ...operations.changes import whoami
+from ...operations.access import whoami
 from ...operations.values import as_json
 from ...wire import result_json
 

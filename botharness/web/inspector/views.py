@@ -14,9 +14,8 @@ from ...kernel import Kernel
 from ...machines import MACHINES
 from ...messaging.conversations import Place
 from ...operations import listings
-from ...operations.access import is_leased, refusing
+from ...operations.access import is_leased, refusing, whoami
 from ...operations.census import Census
-from ...operations.changes import whoami
 from ...operations.status import status
 from ...operations.trace import recent, trace
 from ...operations.usage import subagents, token_use

@@ -30,14 +30,14 @@ function shape(tag, attributes, ...children) {
   return element;
 }
 
-function badge(node, count, look) {
+function badge(node, state, count, look) {
   const numbers = node.querySelector("path").getAttribute("d").match(/-?[\d.]+/g).map(Number);
   const right = Math.max(...numbers.filter((_, n) => n % 2 === 0));
   const top = Math.min(...numbers.filter((_, n) => n % 2 === 1));
   const text = number(count);
   const width = Math.max(20, 10 + text.length * 6.4);
   const x = right - width + 10;
-  return shape("g", { class: `count ${look ?? ""}` },
+  return shape("g", { class: `count ${look ?? ""}`, "data-key": state },
     shape("rect", { x, y: top - 11, width, height: 19, rx: 9.5 }),
     shape("text", { x: x + width / 2, y: top + 2.5, "text-anchor": "middle" }, text));
 }
@@ -53,7 +53,8 @@ export function diagram(name, { counts = {}, path } = {}) {
     node?.classList.add("state", isFinal ? "final" : "open");
     if (node && counts[state]) {
       node.classList.add("held");
-      node.append(badge(node, counts[state], isFinal ? "final" : tone(state)));
+      // It goes last in the drawing, so that no arrow crosses it.
+      node.parentNode.append(badge(node, state, counts[state], isFinal ? "final" : tone(state)));
     }
   }
   for (const move of path?.moves ?? []) {
