@@ -14,6 +14,9 @@ from temporalio.exceptions import TemporalError
 from . import workflows
 from .messages import Answer, Frame, Part, Ticket, join, pack
 
+WINDOW = 8
+"""Requests in flight. One that overtakes another holds a slot of the Host's while it waits, so they must be few."""
+
 _DEAD = Answer(refusal=["turn-ended", "This turn has lost its Host. Return now."], stop=True)
 
 logger = logging.getLogger("botharness.temporal")
@@ -31,6 +34,7 @@ class Caller:
         self._numbers = count()
         self._exchanges = count()
         self._open: set[int] = set()
+        self._window = asyncio.Semaphore(WINDOW)
 
     async def ask(self, parts: list[bytes]) -> Answer:
         """Send a request that is already split. The Host waits for each number in turn, so never cancel this."""
@@ -56,9 +60,10 @@ class Caller:
 
     async def _round_trip(self, number: int, request: list[bytes]) -> Answer:
         send = partial(self._exchange, number, len(request))
-        for index, data in enumerate(request):
-            first = await send(index, data)
-        rest = [await send(len(request) + index, b"") for index in range(first.parts - 1)]
+        async with self._window:
+            for index, data in enumerate(request):
+                first = await send(index, data)
+            rest = [await send(len(request) + index, b"") for index in range(first.parts - 1)]
         return _DEAD if self._dead.done() else join((part.data for part in (first, *rest)), Answer)
 
     async def _exchange(self, number: int, parts: int, index: int, data: bytes) -> Part:

@@ -32,6 +32,8 @@ OFFERS = 3
 
 _CLOSE_SECONDS = 3.0
 _REPOLL_SECONDS = 5.0
+_SLOTS = 10_000
+"""A request holds a workflow task until it is answered. This is room for the full windows of a thousand turns."""
 _LOST = "The worker that ran this turn was lost, or cut off from the Host. Its work may be partly done."
 
 logger = logging.getLogger("botharness.temporal")
@@ -213,7 +215,9 @@ class _Fleet:
             workflows=[workflows.TurnWorkflow, workflows.ExchangeWorkflow, workflows.RollCallWorkflow],
             activities=[self._exchange],
             no_remote_activities=True,
-            max_concurrent_local_activities=1000,
+            max_cached_workflows=_SLOTS,
+            max_concurrent_workflow_tasks=_SLOTS,
+            max_concurrent_local_activities=_SLOTS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         )
 

@@ -9,6 +9,8 @@ from temporalio.worker import Worker
 
 from botharness.engines.protocol import Role
 from botharness.engines.temporal import workflows
+from botharness.engines.temporal.caller import WINDOW
+from botharness.engines.temporal.messages import unpack
 from botharness.tools import Reply
 
 from . import agents
@@ -48,6 +50,45 @@ async def test_call_whose_answer_was_lost_is_applied_once(site):
     await host.idle()
     assert [reply.id for reply in (await host.read_dm("ada", "sam"))[1:]] == [sent.id for sent in await results]
     assert len(unreliable.lost) == 4
+
+
+class Overtaken(Interceptor):
+    """Holds a turn's first call back until the rest of its window has reached the server."""
+
+    def __init__(self):
+        self.ahead = None
+
+    def intercept_client(self, next):
+        overtaken, entered, arrivals = self, [], asyncio.Queue()
+
+        class Outbound(OutboundInterceptor):
+            async def start_workflow(self, input):
+                number = unpack(input.args[0])[0].number
+                entered.append(number)
+                if number == 1:
+                    for _ in range(WINDOW):  # The opening is one of them.
+                        await arrivals.get()
+                    overtaken.ahead = sorted(entered)[2:]
+                handle = await super().start_workflow(input)
+                arrivals.put_nowait(number)
+                return handle
+
+        return Outbound(next)
+
+
+async def test_calls_that_overtake_one_are_few_and_wait_for_it(site):
+    texts = [str(number) for number in range(3 * WINDOW)]
+
+    async def orchestrator(turn):
+        await asyncio.gather(*(turn.call(Reply(turn.items[0].id, text)) for text in texts))
+
+    host, overtaken = await site.open(), Overtaken()
+    site.client = await Client.connect(site.address, interceptors=[overtaken])
+    site.work(orchestrator)
+    await host.send_dm("ada", "Count", sender="sam")
+    await host.idle()
+    assert [reply.text for reply in (await host.read_dm("ada", "sam"))[1:]] == texts
+    assert overtaken.ahead == list(range(2, WINDOW + 1))
 
 
 async def test_ticket_that_temporal_hands_out_again_starts_no_second_agent(site):
