@@ -281,9 +281,8 @@ async def texts(folder, size):
         for unit in ("paint ", "油漆"):
             for length in (1000, 100_000, 1_000_000):
                 text = unit * (length // len(unit.encode()))
-                print(
-                    f"{length:>9,} bytes of {unit!r}: {await typical(lambda text=text: trip(host, text=text), 9):.1f} ms"
-                )
+                took = await typical(lambda text=text: trip(host, text=text), 9)
+                print(f"{length:>9,} bytes of {unit!r}: {took:.1f} ms")
 
 
 @case
@@ -297,9 +296,8 @@ async def start(folder, size):
     bare = await typical(lambda: run("-c", "pass"), 15)
     for code in ("import botharness", "from botharness import Host, LocalEngine"):
         print(f"{code}: {await typical(lambda code=code: run('-c', code), 15) - bare:.0f} ms")
-    print(
-        f"botharness --help, interpreter included: {await typical(lambda: run('-m', 'botharness', '--help'), 15):.0f} ms"
-    )
+    took = await typical(lambda: run("-m", "botharness", "--help"), 15)
+    print(f"botharness --help, interpreter included: {took:.0f} ms")
 
 
 def main():
