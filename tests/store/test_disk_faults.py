@@ -157,7 +157,11 @@ async def test_scattered_io_errors_lose_and_repeat_nothing(painters, disk, seed)
             break
     disk.mend()
 
-    assert (result := await tally(painters.host, acknowledged)).is_perfect(acknowledged), result
+    # A create that the engine refused may be made afresh. The first Session then stays behind, and never ran.
+    result = await tally(painters.host, acknowledged)
+    assert [(row.liveness, row.last_run) for row in result.leftovers] == [("error", None)] * len(result.leftovers)
+    assert result.replies == {1: len(acknowledged)}
+    assert sum(result.assignments.elements()) == len(acknowledged) + len(result.leftovers)
 
 
 async def test_power_loss_at_any_sync_of_the_first_opening_leaves_a_profile_that_opens(disk, tmp_path):

@@ -67,8 +67,9 @@ async def test_damaged_schema_is_refused_naming_the_place(team, sql, named):
 
 async def test_session_log_of_another_profile_is_refused(team, tmp_path):
     await team.close()
-    async with open_host(tmp_path / "other"):
-        pass
+    async with open_host(tmp_path / "other") as host:
+        await host.add_bot("bob")
+        await host.wait_reply(await host.send_dm("bob", "Paint", sender="sam"))
     shutil.copy(tmp_path / "other/sessions.db", team.folder)
     with refused("foreign-database", "another profile"):
         await team.restart()
