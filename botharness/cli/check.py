@@ -1,0 +1,70 @@
+"""Runs the model checker in a terminal: a progress bar while it works, then a table of what it found."""
+
+import secrets
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from ..errors import needs_extra
+from ..machines import MACHINES
+from ..testing.checker import Verdict, check, explain, searches
+from ..testing.checker.coverage import answers, firings
+
+with needs_extra("testing"):
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+_RESULTS = {True: "[green]ok[/]", False: "[bold red]FAILED[/]"}
+
+
+def run(*, quick: bool, seed: int | None) -> bool:
+    """Whether all is well."""
+    seed = (0 if quick else secrets.randbelow(1_000_000)) if seed is None else seed
+    errors = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with (
+        Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar,
+        TemporaryDirectory() as cache,
+    ):
+
+        def stage(name: str, size: int | None) -> searches.Progress:
+            for finished in bar.task_ids:
+                bar.remove_task(finished)
+            task = bar.add_task(name, total=size)
+            return lambda done: bar.advance(task, done)
+
+        set_hypothesis_home_dir(cache)  # Or it would leave one in the working folder.
+        try:
+            verdict = check(quick=quick, seed=seed, stage=stage)
+        finally:
+            set_hypothesis_home_dir(None)
+    rows = list(_rows(verdict, seed))
+    table = Table("Check", "Covered", "Result", box=box.SIMPLE_HEAD)
+    for name, covered, passed in rows:
+        table.add_row(name, covered, _RESULTS[passed])
+    console = Console()
+    console.print(table)
+    problems = [explain(verdict.failure)] if verdict.failure else [f"Never seen: {gap}" for gap in verdict.gaps]
+    for problem in (*verdict.flaws, *problems):
+        console.out(problem, highlight=False)
+    return all(passed for _, _, passed in rows)
+
+
+def _rows(verdict: Verdict, seed: int) -> Iterator[tuple[str, str, bool]]:
+    pairs = sum(len(machine.states) * len(machine.triggers) for machine in MACHINES.values())
+    yield "Tables", f"{len(MACHINES)} machines, {pairs} pairs of state and trigger", not verdict.flaws
+    yield "Stored traces", f"{verdict.traces} traces", verdict.sampled is not None
+    if sampled := verdict.sampled:
+        yield "Random search", f"{sampled.runs:,} runs, {sampled.steps:,} steps, seed {seed}", not sampled.failure
+    for search in verdict.explored:
+        extent = "exhausted" if search.exhausted else "not exhausted"
+        covered = f"{search.states:,} states, depth {search.depth}, {extent}"
+        yield f"Scope: {search.scope.name}", covered, not search.failure
+    if not verdict.failure:
+        edges, unfired = len(firings()), len(verdict.coverage.unfired)
+        guards, one_way = len(answers()) // 2, len({gap[:2] for gap in verdict.coverage.unheard})
+        yield "Edges", f"{edges - unfired} of {edges} fired", not unfired
+        yield "Guards", f"{guards - one_way} of {guards} seen both ways", not one_way

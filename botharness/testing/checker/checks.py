@@ -1,0 +1,86 @@
+"""The whole check: the tables, the stored traces, both searches, and the coverage that they add up to."""
+
+from collections.abc import Callable, Iterable, Sequence
+from importlib.resources import files
+
+from attrs import frozen
+
+from ...machines import MACHINES
+from . import scopes as known_scopes
+from .coverage import Coverage
+from .model import Model
+from .searches import Explored, Progress, Sampled, explore, sample
+from .steps import Scope
+from .stories import explain
+from .tables import flaws
+from .traces import Failure, Trace, attempt, shortest
+
+QUICK_RUNS, FULL_RUNS = 20, 500
+
+Stage = Callable[[str, int | None], Progress]
+"""Told the name and size of each stage as it begins. It returns what to tell of progress within it."""
+
+
+@frozen(kw_only=True)
+class Verdict:
+    """What a check found. A stage after the first failure is not run."""
+
+    flaws: list[str]
+    traces: int
+    sampled: Sampled | None
+    explored: list[Explored]
+    coverage: Coverage
+    failure: Failure | None
+
+    @property
+    def gaps(self) -> list[str]:
+        """The edges that never fired, and the ways that a guard never went."""
+        return [str(gap) for gap in (*self.coverage.unfired, *self.coverage.unheard)]
+
+    def require(self) -> None:
+        """Raise `AssertionError`, with the whole explanation, if a table is flawed or an invariant was broken."""
+        problems = [*self.flaws, *([explain(self.failure)] if self.failure else [])]
+        if problems:
+            raise AssertionError("\n".join(problems))
+
+
+def stored_traces() -> list[Trace]:
+    """Short traces that together fire every edge and catch every mutant, so that neither is left to luck."""
+    lines = files(__package__).joinpath("traces.txt").read_text(encoding="utf-8").splitlines()
+    return [tuple(line.split("; ")) for line in lines if line and not line.startswith("#")]
+
+
+def first_failure(traces: Iterable[Trace], model: type[Model], progress: Progress = lambda _: None) -> Failure | None:
+    for steps in traces:
+        trace, violation = attempt(steps, model)
+        if violation:
+            return Failure(model, trace, violation)
+        progress(1)
+    return None
+
+
+def check(
+    model: type[Model] = Model,
+    *,
+    quick: bool = False,
+    seed: int = 0,
+    scopes: Sequence[Scope] | None = None,
+    stage: Stage = lambda _name, _size: lambda _: None,
+) -> Verdict:
+    """Check a model. The same arguments give the same verdict."""
+    found = [flaw for machine in MACHINES.values() for flaw in flaws(machine)]
+    traces, runs = stored_traces(), QUICK_RUNS if quick else FULL_RUNS
+    sampled, explored = None, []
+    with Coverage().recording() as coverage:
+        if failure := first_failure(traces, model, stage("Stored traces", len(traces))):
+            failure = shortest(failure)
+        else:
+            sampled = sample(model, runs=runs, seed=seed, progress=stage("Random search", runs))
+            failure = sampled.failure
+        for scope in (known_scopes.QUICK if quick else known_scopes.FULL) if scopes is None else scopes:
+            if failure is None:
+                explored.append(explore(scope, model, progress=stage(f"Exhausting: {scope.name}", None)))
+                failure = explored[-1].failure
+    return Verdict(
+        flaws=found, traces=len(traces), sampled=sampled, explored=explored, coverage=coverage, failure=failure
+    )

@@ -1,0 +1,167 @@
+"""The state machine that both searches explore: every move, every oracle, and the way to take a step."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from random import Random
+from typing import Any, ClassVar
+
+from hypothesis import strategies
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+
+from .moves.assignments import AssignmentMoves
+from .moves.engine import EngineMoves
+from .moves.grants import GrantMoves
+from .moves.host import HostMoves
+from .moves.inbox import BOTS, InboxMoves
+from .moves.messaging import MessagingMoves
+from .moves.upkeep import UpkeepMoves
+from .oracles.asks import Asks
+from .oracles.assignments import Assignments
+from .oracles.inbox import Inbox
+from .oracles.outbox import Outbox
+from .oracles.store import Stored
+from .oracles.talk import Talk
+from .oracles.turns import Turns
+from .steps import Move, Violation, invariant, require
+from .world import Oracle
+
+DRAIN_STEPS = 2000
+WANDER_STEPS = 12
+UNFORESEEN = "The moves and the oracles can follow whatever the kernel does."
+
+
+class Model(
+    InboxMoves, AssignmentMoves, GrantMoves, UpkeepMoves, EngineMoves, HostMoves, MessagingMoves, RuleBasedStateMachine
+):
+    """The runtime as a Hypothesis state machine. Subclass it to add moves and invariants, or to change policy.
+
+    Each `@move` becomes a Hypothesis rule, which makes that move and then a few more by their weights.
+    Without those, a run would spend itself on the moves that are always possible, and stay shallow.
+    """
+
+    oracles: ClassVar[tuple[type[Oracle], ...]] = (Stored, Assignments, Asks, Talk, Inbox, Turns, Outbox)
+    moves: ClassVar[dict[str, Move]]
+    checks: ClassVar[tuple[str, ...]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _declare(cls)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trace: list[str] = []
+        self.on_violation: Callable[[Violation], object] = lambda _: None
+        self.setup()
+
+    def setup(self) -> None:
+        """Where every trace begins: one bot, and a limit of one."""
+        self.add_bot(BOTS[0])
+        self.limit("1")
+
+    @invariant
+    def oracles_agree(self) -> None:
+        for oracle in self.state.oracles.values():
+            oracle.check(self)
+
+    def possible(self, *names: str) -> Iterator[str]:
+        """The steps that can be taken now: those of these moves, or of all."""
+        gone = {self.db.names.get(id) for id in self.db.pruned}
+        for name in names or self.moves:
+            steps = (f"{name} {option}".rstrip() for option in self.moves[name].options(self))
+            yield from (step for step in steps if gone.isdisjoint(step.split())) if gone else steps
+
+    def can(self, step: str) -> bool:
+        name = step.partition(" ")[0]
+        return name in self.moves and step in self.possible(name)
+
+    def do(self, step: str) -> None:
+        """Take a step, and check every invariant."""
+        self.take(step)
+        self.check()
+
+    def take(self, step: str) -> None:
+        self.trace.append(step)
+        name, *arguments = step.split()
+        try:
+            getattr(self, name)(*arguments)
+        except Violation:
+            raise
+        except Exception as error:
+            raise Violation(UNFORESEEN, f"`{step}` raised {error!r}") from error
+
+    def check(self) -> None:
+        for name in self.checks:
+            try:
+                getattr(self, name)()
+            except Violation:
+                raise
+            except AssertionError as error:
+                raise Violation(name, str(error)) from error
+            except Exception as error:
+                raise Violation(UNFORESEEN, f"{name} raised {error!r}") from error
+
+    def wander(self, random: Random, steps: int, bias: Mapping[str, float] | None = None) -> None:
+        """Take steps at random, by the weights of their moves."""
+        weights = {name: move.weight * (bias or {}).get(name, 1) for name, move in self.moves.items()}
+        for _ in range(steps):
+            left = dict(weights)
+            while left:
+                [name] = random.choices(list(left), list(left.values()))
+                if options := list(self.possible(name)):
+                    self.do(random.choice(options))
+                    break
+                del left[name]
+
+    def drain(self) -> None:
+        """Stop all input, and let what is under way run to its end. The oracles then find whatever is stuck."""
+        free = sorted((name for name, move in self.moves.items() if move.free), key=lambda n: -self.moves[n].weight)
+        for _ in range(DRAIN_STEPS):
+            if (step := next(self.possible(*free), None)) is None:
+                break
+            self.do(step)
+        require(step is None, 10, f"Work is still going on {DRAIN_STEPS} steps after the last input.")
+        require(not self.kernel.is_busy(), 10, "Nothing is left to happen, and `host.idle()` would never return.")
+
+    def teardown(self) -> None:
+        # Hypothesis calls this also while an error is on its way out, which a drain would hide.
+        if sys.exception() is None:
+            with self._reporting():
+                self.drain()
+
+    def _play(self, name: str, seed: int) -> None:
+        random = Random(seed)
+        with self._reporting():
+            self.do(random.choice(list(self.possible(name))))
+            self.wander(random, random.randrange(WANDER_STEPS))
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Violation as violation:
+            violation.add_note(f"Steps: {self.trace}")
+            self.on_violation(violation)
+            raise
+
+
+def _declare(model: type[Model]) -> None:
+    """Collect a class's moves and invariants, and give Hypothesis a rule for each move."""
+    members = [(name, member) for base in reversed(model.__mro__) for name, member in vars(base).items()]
+    marks = [(name, getattr(member, "__dict__", {})) for name, member in members]
+    model.moves = {name: mark["move"] for name, mark in marks if isinstance(mark.get("move"), Move)}
+    model.checks = tuple(dict.fromkeys(name for name, mark in marks if mark.get("invariant") is True))
+    for name in model.moves:
+        setattr(model, f"rule_{name}", _as_rule(name))
+
+
+def _as_rule(name: str) -> Any:
+    def play(self: Model, seed: int) -> None:
+        self._play(name, seed)
+
+    play.__name__ = f"rule_{name}"
+    is_possible = precondition(lambda self: any(self.possible(name)))
+    return is_possible(rule(seed=strategies.integers(0, 2**32))(play))
+
+
+_declare(Model)

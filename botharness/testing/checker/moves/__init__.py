@@ -1,0 +1,1 @@
+"""All that can happen, by area. Each class adds its moves to the `World`."""

@@ -1,0 +1,278 @@
+"""Messaging: Channels, talk between bots, revisions, and a provider with the Outbox that feeds it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from .... import ids
+from ....items import Actor, ActorKind, RevisionKind
+from ....messaging.posts import Post
+from ....providers.protocol import (
+    Capabilities,
+    InboundEdit,
+    InboundEvent,
+    InboundMessage,
+    InboundRecall,
+    SendAccepted,
+    Sender,
+    SendOutcome,
+    SendRefused,
+    SendUnknown,
+)
+from ....tools import ChannelList, ChannelRead, ChannelSend, ReadAttachment, Reply, SendDm
+from ..engine import Job
+from ..steps import move
+from ..world import SAM, World
+from .assignments import causes
+
+ACCOUNT, CHANNEL, CHATS = "feed", "general", ("direct", "group")
+WINDOW_SECONDS = 3600.0
+MODES = ("all", "digest", "mentions", "silent")
+RECENT = 3
+
+_NEARLY_SPENT = {
+    "requests": "INSERT INTO chains (id, requests) VALUES (?, 199) ON CONFLICT DO UPDATE SET requests = 199",
+    "messages": "INSERT INTO chains (id, messages) VALUES (?, 63) ON CONFLICT DO UPDATE SET messages = 63",
+}
+
+
+def _can_command(world: World) -> bool:
+    return world.state.host == "open" and world.state.batch is None
+
+
+def _has_account(world: World) -> bool:
+    return world.state.host == "open" and any(not world.db.bots[row.bot].removed for row in world.db.accounts.values())
+
+
+def _is_connected(world: World) -> bool:
+    return _has_account(world) and max(world.db.accounts) in world.kernel.outbox.connected
+
+
+def _channel(world: World) -> Any:
+    return next((row for row in world.db.conversations.values() if row.kind == "channel"), None)
+
+
+def _messages(world: World) -> list[Any]:
+    """The latest messages from Humans and from outside that reached an Inbox."""
+    events = (world.db.events[id] for id in dict.fromkeys(row.event for row in world.db.admissions.values()))
+    messages = [event for event in events if event.kind == "message" and (event.placed or event.actor_id == SAM.id)]
+    return [event for event in messages[-RECENT:] if (_is_connected(world) if event.placed else world.bots())]
+
+
+def _revisable(world: World) -> list[str]:
+    return [world.name(event.id) for event in _messages(world)]
+
+
+def _from_outside(world: World) -> list[str]:
+    return [world.name(event.id) for event in _messages(world) if event.placed]
+
+
+def _inbound(world: World) -> Iterator[str]:
+    if _is_connected(world):
+        yield from ("direct human", "group human", "group mention", "direct bot", "group bot", "other stranger")
+
+
+def _announcements(world: World) -> Iterator[str]:
+    places = [CHANNEL] * bool(_channel(world)) + [
+        row.name for row in world.db.conversations.values() if row.name in CHATS
+    ]
+    return (f"{cause} {place}" for cause in causes(world) for place in dict.fromkeys(places))
+
+
+def _sends(*options: str) -> Any:
+    return lambda world: [f"{world.name(send.intent)} {each}".strip() for send in world.state.sends for each in options]
+
+
+def _chatty(world: World) -> Iterator[str]:
+    if (answered := world.state.notes.get("chatter")) is not None:
+        yield from (name for name, session in world.turns(assignment=False) if session.turn not in answered.values())
+
+
+class MessagingMoves(World):
+    @move(_chatty, weight=6, free=True)
+    def chat_back(self, bot: str) -> None:
+        """{bot} replies to the last item of its turn."""
+        session = self.session(bot)
+        self.state.notes["chatter"][bot] = session.turn
+        self.call(session, Reply(session.items[-1], "Thanks"))
+
+    @move(lambda world: [] if "chatter" in world.state.notes else [""], weight=0.05)
+    def chatter(self) -> None:
+        """From now on, every turn replies, whatever it is given."""
+        self.state.notes["chatter"] = {}
+
+    @move(lambda world: [f"{cause} {to}" for cause in causes(world) for to in (*world.bots(), SAM.id)], weight=1.2)
+    def tell(self, bot: str, item: str, to: str) -> None:
+        """{bot} writes to {to} about {item}."""
+        self.call(self.session(bot), SendDm(to, "Look", self.event_id(item)))
+
+    @move(_announcements, weight=1.5)
+    def announce(self, bot: str, item: str, place: str) -> None:
+        """{bot} writes in {place} about {item}."""
+        channel = place if place == CHANNEL else f"{ACCOUNT}:{place}"
+        self.call(self.session(bot), ChannelSend(channel, "News", self.event_id(item)))
+
+    @move(lambda world: [name for name, _ in world.turns(assignment=False) if _channel(world)], weight=0.4)
+    def read_channel(self, bot: str) -> None:
+        """{bot} reads the Channel."""
+        self.call(self.session(bot), ChannelRead(CHANNEL))
+
+    @move(lambda world: [name for name, _ in world.turns(assignment=False)], weight=0.1)
+    def list_channels(self, bot: str) -> None:
+        """{bot} lists its Channels."""
+        self.call(self.session(bot), ChannelList())
+
+    @move(causes, weight=0.1)
+    def read_attachment(self, bot: str, item: str) -> None:
+        """{bot} asks for an attachment that {item} does not have."""
+        self.call(self.session(bot), ReadAttachment(self.event_id(item), "plan.txt"))
+
+    @move(lambda world: [f"{bot} {mode}" for bot in world.bots() for mode in MODES if _channel(world)], weight=0.1)
+    def set_mode(self, bot: str, mode: str) -> None:
+        """A Human sets what wakes {bot} in the Channel: {mode}."""
+        self.command("messaging.channels.set_mode", SAM.id, bot, CHANNEL, mode)
+
+    @move(lambda world: MODES if world.bots() else [], weight=0.3)
+    def join(self, mode: str) -> None:
+        """Every bot joins the Channel, to be woken by: {mode}."""
+        self.command("messaging.channels.add", SAM.id, CHANNEL, tuple(self.bots()), (SAM.id,), mode)
+
+    @move(lambda world: world.bots() if _channel(world) else [], weight=0.05)
+    def leave(self, bot: str) -> None:
+        """{bot} leaves the Channel."""
+        self.command("messaging.channels.leave", SAM.id, CHANNEL, (bot,), ())
+
+    @move(lambda world: ["", *world.bots()] if world.bots() and _channel(world) else [], weight=1)
+    def post(self, mention: str = "") -> None:
+        """A Human posts in the Channel[, and mentions {mention}]."""
+        post = Post(SAM, "Anyone?", mentions=tuple(mention.split()))
+        self.command("messaging.posts.post", CHANNEL, post, None)
+
+    @move(lambda world: world.bots(), weight=0.2)
+    def emit(self, bot: str) -> None:
+        """The application tells {bot} of an event."""
+        self.command("messaging.posts.emit", Post(Actor("sensor", ActorKind.SYSTEM), "Rain"), (bot,))
+
+    @move(lambda world: [*_revisable(world), *(f"{name} mention" for name in _from_outside(world))], weight=0.7)
+    def edit(self, message: str, adding: str = "") -> None:
+        """The author of {message} edits it[, adding a {adding}]."""
+        event, text = self.db.named("events", message), f"Edit {len(self.db.events)}"
+        if event.placed:
+            at, mentioned = self.state.now, adding == "mention"
+            self._ingest(InboundEdit(**self._address(event), text=text, at=at, mentioned=mentioned))
+        else:
+            self.command("messaging.revisions.revise_own", SAM, self.event_id(message), RevisionKind.EDIT, text)
+
+    @move(_revisable, weight=0.5)
+    def recall(self, message: str) -> None:
+        """The author of {message} recalls it."""
+        event = self.db.named("events", message)
+        if event.placed:
+            self._ingest(InboundRecall(**self._address(event), at=self.state.now))
+        else:
+            self.command("messaging.revisions.revise_own", SAM, self.event_id(message), RevisionKind.RECALL, "")
+
+    @move(lambda world: [f"{c} {b}" for c in causes(world) for b in _NEARLY_SPENT if _can_command(world)], weight=0.4)
+    def spend(self, bot: str, item: str, budget: str) -> None:
+        """Skip ahead: the chain of {item}, which {bot} holds, has one left of its budget of {budget}."""
+        self.submit(Job("store.all", (_NEARLY_SPENT[budget], (self.db.named("events", item).chain,))))
+
+    # The provider
+
+    @move(
+        lambda w: ["idempotent", "plain"] if _can_command(w) and w.bots() and not _is_connected(w) else [], weight=0.6
+    )
+    def connect(self, kind: str) -> None:
+        """The application connects a provider whose sends are {kind}, and allows two chats."""
+        can = Capabilities(proactive_send=True, idempotency_window=WINDOW_SECONDS if kind == "idempotent" else None)
+        owners = [self.db.bots[row.bot] for row in self.db.accounts.values()]
+        bot = next((owner.name for owner in owners if not owner.removed), self.bots()[0])
+        self.command("messaging.accounts.bind", ACCOUNT, bot, can)
+        for chat in CHATS:
+            self.command("messaging.accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, True)
+        self.command("outbox.connect", max(self.db.accounts))
+
+    @move(lambda world: ["group"] if _has_account(world) else [], weight=0.05)
+    def disallow(self, chat: str) -> None:
+        """A Human stops hearing the {chat} chat."""
+        self.command("messaging.accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, False)
+
+    @move(_inbound, weight=2)
+    def inbound(self, chat: str, kind: str) -> None:
+        """The provider brings a new message in the {chat} chat: {kind}."""
+        self._ingest(self._message(self._next_message_id(), chat, kind))
+
+    @move(_from_outside, weight=0.3)
+    def redeliver(self, message: str) -> None:
+        """The provider brings {message} again."""
+        address = self._address(self.db.named("events", message))
+        self._ingest(self._message(address["message_id"], address["chat_id"], "human"))
+
+    @move(lambda world: ["edit", "recall"] if _is_connected(world) else [], weight=0.15)
+    def revise_early(self, kind: str) -> None:
+        """The provider brings the {kind} of a direct message that is yet to come."""
+        id, at = self._next_message_id(), self.state.now
+        if kind == "edit":
+            self._ingest(InboundEdit(message_id=id, chat_id="direct", text="Early", at=at))
+        else:
+            self._ingest(InboundRecall(message_id=id, chat_id="direct", at=at))
+
+    @move(lambda world: CHATS if _has_account(world) else [], weight=0.5)
+    def grant(self, chat: str) -> None:
+        """A Human lets the bot write first in the {chat} chat."""
+        self.command("messaging.accounts.grant", SAM.id, ACCOUNT, chat)
+
+    @move(
+        lambda w: [w.name(row.id) for row in w.db.service_grants.values() if w.bots() and not row.revoked], weight=0.4
+    )
+    def revoke(self, grant: str) -> None:
+        """A Human revokes the Service Grant {grant}."""
+        self.command("messaging.accounts.revoke", SAM.id, f"{ids.GRANT}{self.db.named('service_grants', grant).id}")
+
+    @move(_sends(""), weight=2, free=True)
+    def sent(self, send: str) -> None:
+        """The provider posts all that is left of {send}."""
+        self._settle(send, None)
+
+    @move(_sends(""), weight=1)
+    def sent_part(self, send: str) -> None:
+        """The provider posts the next part of {send}."""
+        self._settle(send, None, chars=2)
+
+    @move(_sends("briefly", "long", "for-good"), weight=2.5)
+    def reject(self, send: str, how: str) -> None:
+        """The provider refuses {send}: {how}."""
+        self._settle(send, SendRefused("No", how != "for-good", 86_400.0 if how == "long" else None))
+
+    @move(_sends(""), weight=2)
+    def drop(self, send: str) -> None:
+        """The connection drops during {send}."""
+        self._settle(send, SendUnknown("Dropped"))
+
+    def _settle(self, name: str, outcome: SendOutcome | None, chars: int | None = None) -> None:
+        send = next(send for send in self.state.sends if self.name(send.intent) == name)
+        self.state.sends.remove(send)
+        outcome = outcome or SendAccepted(f"{name}-{len(send.rest)}")
+        self.submit(Job("outbox.settle", (send.intent, outcome, len(send.rest[:chars]))))
+
+    def _ingest(self, event: InboundEvent) -> None:
+        self.command("messaging.ingress.ingest", ACCOUNT, event)
+
+    def _message(self, id: str, chat: str, kind: str) -> InboundMessage:
+        return InboundMessage(
+            message_id=id,
+            chat_id=chat,
+            direct=chat == "direct",
+            sender=Sender(id=kind, name=kind, is_bot=kind == "bot"),
+            text="Hello",
+            at=self.state.now,
+            thread_id=None if chat == "direct" else f"thread-{id}",
+            mentioned=kind == "mention",
+        )
+
+    def _next_message_id(self) -> str:
+        return f"x{sum('message_id' in (event.detail or '') for event in self.db.events.values())}"
+
+    def _address(self, event: Any) -> dict[str, Any]:
+        chat = self.db.conversations[event.conversation].name
+        return {"message_id": json.loads(event.detail)["message_id"], "chat_id": chat}

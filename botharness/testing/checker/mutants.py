@@ -1,0 +1,108 @@
+"""Proof that the checks bite: faults to put into the real kernel, each of which some invariant must catch."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+from unittest.mock import patch
+
+from attrs import frozen
+
+from ...assignments.ask import AskRow
+from ...assignments.assignment import Assignment
+from ...assignments.intent import Intent
+from ...assignments.runtime import Assignments
+from ...inbox.chains import Chains
+from ...machines import MACHINES
+from ...machines.admission import PENDING
+from ...operations.retention import Plan
+from ...orchestrator.orchestrator import Orchestrator
+from .coverage import row_type
+
+
+@frozen
+class Mutant:
+    """`wrap` is given the real method of `owner`, and returns the faulty one."""
+
+    name: str
+    owner: type
+    method: str
+    wrap: Callable[[Any], Any]
+
+    def applied(self) -> AbstractContextManager[object]:
+        """Every kernel of this process has the fault until the block ends."""
+        return patch.object(self.owner, self.method, self.wrap(getattr(self.owner, self.method)))
+
+
+def mutants() -> list[Mutant]:
+    return [*_from_tables(), *SEEDED]
+
+
+def _from_tables() -> Iterator[Mutant]:
+    for machine in MACHINES.values():
+        owner = row_type(machine)
+        for guard in machine.guards:
+            yield Mutant(f"{machine.name}.{guard} is always true", owner, guard, _returning(True))
+            yield Mutant(f"{machine.name}.{guard} is always false", owner, guard, _returning(False))
+        for action in machine.actions:
+            yield Mutant(f"{machine.name}.{action} is dropped", owner, action, _returning(None))
+
+
+def _returning(value: object) -> Callable[[Any], Any]:
+    return lambda _real: lambda *_args, **_options: value
+
+
+def _settling_at_once(real: Any) -> Any:
+    def note_response(ask: AskRow, intent: Intent) -> None:
+        real(ask, intent)
+        ask.fire("accept", intent)
+
+    return note_response
+
+
+def _skipping_the_limit(*triggers: str) -> Callable[[Any], Any]:
+    def wrap(real: Any) -> Any:
+        def fire(row: Assignment, trigger: str, cue: object = None) -> None:
+            with patch.object(Assignment, "has_free_slot", return_value=True) if trigger in triggers else nullcontext():
+                real(row, trigger, cue)
+
+        return fire
+
+    return wrap
+
+
+def _recovering_in_silence(real: Any) -> Any:
+    def reconcile(*args: Any) -> None:
+        with patch.object(Assignment, "notify_cut_short"):
+            real(*args)
+
+    return reconcile
+
+
+def _reading_without_observing(real: Any) -> Any:
+    def read(row: Orchestrator, admission: Any) -> None:
+        if not (admission.session and admission.state == PENDING):
+            real(row, admission)
+
+    return read
+
+
+def _finishing_without_looking(real: Any) -> Any:
+    def finish_items(row: Orchestrator, cue: object) -> None:
+        real(row, cue)
+        row.runtime.inbox.stirred.pop(row.bot, None)
+
+    return finish_items
+
+
+SEEDED = (
+    Mutant("the ask is cleared when its answer is scheduled", AskRow, "note_response", _settling_at_once),
+    Mutant("an idle wake skips the limit", Assignment, "fire", _skipping_the_limit("next_turn", "next_step")),
+    Mutant("a key reuse skips the limit", Assignment, "fire", _skipping_the_limit("reuse")),
+    Mutant("a crash yields no notice", Assignments, "reconcile", _recovering_in_silence),
+    Mutant("a report already read causes a turn", Orchestrator, "read", _reading_without_observing),
+    Mutant("a wake is lost as a turn ends", Orchestrator, "finish_items", _finishing_without_looking),
+    Mutant("pruning keeps nothing for open work", Plan, "keep", _returning(None)),
+    Mutant("talk between bots has no limit", Chains, "charge_message", _returning(None)),
+    Mutant("a chain's requests have no budget", Chains, "charge_request", _returning(None)),
+)
+"""Faults of the kinds that agent runtimes have shipped, which no single guard or action stands for."""

@@ -1,0 +1,274 @@
+"""Slots, keys, stops, delivery and silence."""
+
+from collections import Counter
+from typing import Any
+
+from attrs import define, field
+
+from ....effects import Deliver
+from ....engines.protocol import Accepted, Finding, Outcome, Role, RunEnded, StepStarted, TurnEnded, TurnStarted
+from ..picture import Picture, number
+from ..steps import require
+from ..world import Happening, Oracle, World
+
+MAX_SENDS = 5
+IN_SLOT = ("starting", "running", "stopping")
+UNSENT = ("pending", "sending")
+
+_GRANTS = "A Workspace is used only under a grant that is in force."
+
+Notices = Counter[tuple[int, str, int | None]]
+"""Session, kind and root."""
+
+
+@define
+class Told:
+    """What the Host has been told of one Assignment."""
+
+    stopped: bool = False
+    turn: str | None = None
+    conclusion: str | None = None
+    troubled: bool = True
+    """Whether it has had no turn yet, or something has gone wrong since its last one began."""
+    last_wake: str | None = None
+    unstarted: list[str] = field(factory=list)
+    sends: dict[int, int] = field(factory=dict)
+    """For each unsent intent."""
+
+
+@define
+class Assignments(Oracle):
+    told: dict[int, Told] = field(factory=dict)
+
+    def see(self, happening: Happening, world: World) -> None:
+        if happening.job.late:
+            return
+        for row in happening.added("assignments"):
+            self.told[row.id] = Told()
+        owed: Notices = Counter()
+        self._judge_call(happening)
+        self._follow_stops(happening, owed)
+        self._follow_engine(happening, owed)
+        self._follow_intents(happening, world, owed)
+        self._compare_notices(happening, owed)
+        self._judge_liveness(happening)
+        for effect in happening.effects:
+            if isinstance(effect, Deliver) and effect.session.role == Role.ASSIGNMENT:
+                self._judge_send(effect, happening.after, world)
+
+    def check(self, world: World) -> None:
+        db = world.db
+        for id, session in world.state.sessions.items():
+            row = db.session(id)
+            if row and world.state.host != "down" and world.state.batch is None and not session.news:
+                require(not session.running or row.state in IN_SLOT, 1, f"{id} runs without a slot.")
+                if session.is_quiet and world.is_settled:
+                    told = self.told[row.id]
+                    require(row.state not in IN_SLOT, 10, f"{id} is {row.state}, and nothing will free its slot.")
+                    require(told.stopped or not (told.turn or told.unstarted), 9, f"{id} left a request in silence.")
+        for row in (row for row in db.intents.values() if row.id not in db.pruned):
+            target = world.state.sessions.get(f"s{row.session}")
+            has_it = target is not None and f"d{row.id}" in target.log
+            if row.state in ("accepted", "entered", "stranded", "refused"):
+                require(has_it != (row.state == "refused"), 3, f"d{row.id} is {row.state}, against the engine's log.")
+            elif row.state in UNSENT and world.is_settled:
+                require(target and (target.effects or target.news), 10, f"Nothing will send d{row.id}.")
+
+    # Commands and calls
+
+    def _judge_call(self, happening: Happening) -> None:
+        call, job, db = happening.call, happening.job, happening.before
+        told = self.told.get(number(job.session_id)) if job.session_id else None
+        if told and job.awaited and happening.code != "invalid-arguments":
+            self._judge_own_call(happening, told)
+        elif (
+            call and call.name in ("create_assignment", "send_assignment_request") and isinstance(call.arguments, dict)
+        ):
+            # The Inbox's oracle judges whether the turn was open, whose work it was, and what is a replay.
+            if happening.code in ("turn-ended", "cause-required", "chain-budget") or not (
+                happening.code or happening.events
+            ):
+                return
+            bot, arguments = db.sessions[number(call.session_id)].bot, call.arguments
+            if call.name == "create_assignment":
+                self._judge_create(happening, bot, arguments["continuity_key"], arguments["workspace"])
+            elif (target := db.session(arguments["session_id"])).bot != bot:
+                happening.expect("not-found", "Another bot's Assignment looks like one that does not exist.")
+            elif arguments["answer_to"] is None:
+                happening.expect(self.verdict(db, target, wakes=arguments["mode"] != "context-update"), 1)
+        if call and call.name in ("stop_assignment", "inspect_assignment") and happening.code != "turn-ended":
+            assert isinstance(call.arguments, dict)
+            own = db.session(call.arguments["session_id"]).bot == db.sessions[number(call.session_id)].bot
+            happening.expect(None if own else "not-found", "A bot controls its own Assignments, and no others.")
+        if call and call.name == "read_artifact" and happening.code not in ("turn-ended", "not-found"):
+            assert isinstance(call.arguments, dict)
+            grant = db.grants.get(db.sessions[db.events[number(call.arguments["id"])].session].workspace)
+            happening.expect(None if grant and not grant.revoked else "grant-required", _GRANTS)
+        requests = {event.id for event in happening.events if event.kind == "request"}
+        carried = {intent.request for intent in happening.added("intents")}
+        require(requests == carried, 9, "A request was acknowledged, and no intent carries it.")
+
+    def _judge_own_call(self, happening: Happening, told: Told) -> None:
+        call = happening.call
+        if told.stopped:
+            happening.expect("assignment-stopped", 6)
+        elif told.conclusion or told.turn != (call.turn_id if call else happening.job.args[1]):
+            happening.expect("turn-ended", 4)
+        elif call and (call.subagent_id or call.name != "report_to_orchestrator"):
+            happening.expect("out-of-scope", "A tool outside the caller's scope is refused.")
+        else:
+            happening.expect(None, 9)
+        for event in happening.events:
+            require(event.root == _root(happening.after, told.turn), 9, f"e{event.id} is under the wrong root.")
+            require(happening.after.admission(event.bot, f"e{event.id}"), 9, f"e{event.id} reached no Inbox.")
+            if event.kind == "ask" or event.label in ("completed", "failed"):
+                told.conclusion = event.kind
+
+    def _judge_create(self, happening: Happening, bot: int, key: str | None, grant: str | None) -> None:
+        db = happening.before
+        holders = [row for row in db.assignments.values() if key and (row.bot, row.key) == (bot, key)]
+        holder = next((row for row in holders if row.state != "stopped" and row.id not in db.pruned), None)
+        if holder is None and grant and db.grants[number(grant)].revoked:
+            happening.expect("grant-required", _GRANTS)
+        elif holder is None:
+            happening.expect(None if db.free_slots > 0 else "assignment-capacity", 1)
+        else:
+            happening.expect("key-busy" if holder.state in IN_SLOT else self.verdict(db, holder, wakes=True), 1)
+        if not happening.code:
+            require(len(happening.added("assignments")) == (holder is None), 7, "A key chose the wrong Session.")
+
+    def verdict(self, db: Picture, assignment: Any, *, wakes: bool) -> str | None:
+        """The code with which a request to this Assignment must be refused, if any."""
+        if self.told[assignment.id].stopped:
+            return "assignment-stopped"
+        if _has_uncertain(db, assignment.id):
+            return "needs-repair"
+        return "assignment-capacity" if wakes and assignment.state not in IN_SLOT and db.free_slots <= 0 else None
+
+    def _follow_stops(self, happening: Happening, owed: Notices) -> None:
+        job, call, rows = happening.job, happening.call, happening.after.assignments
+        if not happening.code:
+            if call and call.name == "stop_assignment" and isinstance(call.arguments, dict):
+                self.told[number(call.arguments["session_id"])].stopped = True
+            elif job.work == "stop_assignment":
+                self.told[number(job.args[2])].stopped = True
+            elif job.work == "remove_bot":
+                for row in rows.values():
+                    self.told[row.id].stopped |= bool(happening.after.bots[row.bot].removed)
+        for id, told in self.told.items():
+            state = rows[id].state
+            require(told.stopped == (state in ("stopping", "stopped")), 6, f"s{id} is {state}, against its stops.")
+        for row in happening.moved("assignments", "stopped"):
+            owed[row.id, "stopped", None] += 1
+            self.told[row.id] = Told(stopped=True)
+
+    # The engine
+
+    def _follow_engine(self, happening: Happening, owed: Notices) -> None:
+        job, db = happening.job, happening.before
+        for session_id, findings in happening.findings.items():
+            if told := self.told.get(number(session_id)):
+                for id, finding in findings.items():
+                    if finding == Finding.ACCEPTED:
+                        self._accepted(told, id, happening)
+                self._cut_short(number(session_id), db, owed)
+        if job.work != "feed" or not (told := self.told.get(session := number(job.args[0].session_id))):
+            return
+        match event := job.args[0]:
+            case Accepted():
+                self._accepted(told, event.delivery_id, happening)
+            case TurnStarted() | StepStarted():
+                told.unstarted = [id for id in told.unstarted if id not in event.delivery_ids]
+                if isinstance(event, TurnStarted) and not told.stopped:
+                    told.turn, told.conclusion, told.troubled = event.delivery_ids[-1], None, False
+            case TurnEnded() if event.turn_id == told.turn and not told.stopped:
+                if told.conclusion != "ask":
+                    well = told.conclusion or event.outcome == Outcome.COMPLETED
+                    kind = "recorded" if told.conclusion else "settled" if well else str(event.outcome)
+                    owed[session, kind, _root(db, told.turn)] += 1
+                    told.troubled |= not well
+                told.turn = told.conclusion = None
+            case RunEnded() if event.delivery_id == told.last_wake:
+                self._cut_short(session, db, owed)
+
+    def _accepted(self, told: Told, id: str, happening: Happening) -> None:
+        intent = happening.before.intents[number(id)]
+        if intent.state in UNSENT:
+            state = happening.after.intents[intent.id].state
+            require(state in ("accepted", "stranded"), 3, f"{id} was accepted, and is {state}.")
+            if intent.primitive != "inject":
+                told.unstarted.append(id)
+                told.last_wake = id
+
+    def _cut_short(self, session: int, db: Picture, owed: Notices) -> None:
+        told = self.told[session]
+        if not told.stopped:
+            for root in {_root(db, id) for id in told.unstarted + ([] if told.conclusion else [told.turn]) if id}:
+                owed[session, "interrupted", root] += 1
+                told.troubled = True
+            told.turn, told.conclusion, told.last_wake, told.unstarted = None, None, None, []
+
+    def _follow_intents(self, happening: Happening, world: World, owed: Notices) -> None:
+        job = happening.job
+        found = {id: finding for findings in happening.findings.values() for id, finding in findings.items()}
+        for old, new in happening.changed("intents"):
+            told, id = self.told[new.session], f"d{new.id}"
+            sends = told.sends.get(new.id, 0) if new.state in UNSENT else told.sends.pop(new.id, 0)
+            if old is None or old.state == new.state:
+                continue
+            if new.state in ("refused", "uncertain"):
+                require(not told.stopped, 6, f"{id} failed after a stop, and woke its Orchestrator.")
+                owed[new.session, "delivery-failed", new.root] += 1
+                told.troubled |= job.work != "refused"
+            if new.state == "refused" and job.work != "refused" and not _has_uncertain(happening.after, new.session):
+                spent = sends >= (1 if new.answer_to else MAX_SENDS)
+                require(found.get(id) == Finding.ABSENT and spent, 3, f"{id} was given up with sends left.")
+            elif new.state == "uncertain":
+                require(found.get(id) == Finding.UNKNOWN, 3, f"{id} is uncertain, and the engine was not.")
+            elif new.state == "superseded":
+                require(told.stopped or job.work == "repairs.decide", 9, f"{id} was dropped with no stop.")
+
+    def _compare_notices(self, happening: Happening, owed: Notices) -> None:
+        given: Notices = Counter()
+        for event in happening.events:
+            if event.kind == "notice" and event.session:
+                db = happening.after
+                wakes = db.admission(event.bot, f"e{event.id}") or db.bots[event.bot].removed
+                kind = event.label if wakes else "recorded"
+                given[event.session, kind, None if kind == "stopped" else event.root] += 1
+        for session, kind, _ in owed - given:
+            require(False, 9, f"The Orchestrator is owed a notice about s{session} ({kind}), and got none.")
+        for session, kind, _ in given - owed:
+            require(False, "A notice says what happened.", f"Nothing called for this one about s{session} ({kind}).")
+
+    def _judge_liveness(self, happening: Happening) -> None:
+        db = happening.after
+        for row in happening.moved("assignments", *IN_SLOT):
+            require(db.free_slots >= 0, 1, f"s{row.id} took a slot that was not free.")
+        for row in happening.moved("assignments", "idle", "error"):
+            wanted = "error" if self.told[row.id].troubled else "idle"
+            fair = row.state == wanted or _has_uncertain(db, row.id)
+            require(fair, "A Session rests in error only after trouble.", f"s{row.id} is {row.state}.")
+
+    def _judge_send(self, effect: Deliver, db: Picture, world: World) -> None:
+        id, intent = effect.delivery.id, db.intents[number(effect.delivery.id)]
+        told, mode = self.told[intent.session], db.events[intent.request].label
+        require(not told.stopped, 6, f"{id} was sent after the stop.")
+        is_clear = intent.notice or not _has_uncertain(db, intent.session)
+        require(is_clear, 3, f"{id} was sent while a request is uncertain, and no Human retried it.")
+        held = world.state.host == "halted" or db.setting("paused")
+        require(not held, "A Host that is paused or closed sends nothing.", f"{id} was sent.")
+        told.sends[intent.id] = sends = told.sends.get(intent.id, 0) + 1
+        require(sends <= (1 if intent.answer_to else MAX_SENDS), 3, f"{id} was sent {sends} times.")
+        allowed = {"context-update": ["inject"], "next-turn": ["followup"], "next-step": ["steer", "followup"]}[mode]
+        require(effect.delivery.primitive in allowed, "A request arrives as its mode says.", f"{id} is {mode}.")
+        older = [row for row in db.intents.values() if row.session == intent.session and row.id < intent.id]
+        require(all(row.state not in UNSENT for row in older), "Requests arrive in order.", f"{id} overtook one.")
+
+
+def _root(db: Picture, delivery_id: str | None) -> int | None:
+    return int(db.intents[number(delivery_id)].root) if delivery_id else None
+
+
+def _has_uncertain(db: Picture, session: int) -> bool:
+    return any(row.state == "uncertain" and row.session == session for row in db.intents.values())

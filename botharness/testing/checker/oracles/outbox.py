@@ -1,0 +1,167 @@
+"""The Outbox: when a send may be made or made again, and what each outcome leads to."""
+
+import json
+from typing import Any
+
+from attrs import define, field
+
+from ....effects import Send
+from ....providers.protocol import SendAccepted, SendOutcome, SendRefused, SendUnknown
+from ..picture import Picture, number
+from ..steps import require
+from ..world import Happening, Oracle, World
+
+GIVE_UP_SECONDS = 86_400.0
+
+_OUTCOMES = "An Outbox Intent goes where the provider's answer sends it."
+
+
+@define
+class Letter:
+    """An unfinished Outbox Intent. The fields after `sent` are about its next part."""
+
+    state: str = "pending"
+    approved: bool = False
+    keys: list[str] = field(factory=list, repr=False)
+    sent: int = 0
+    first_at: float | None = None
+    not_before: float = 0.0
+    in_doubt: bool = False
+
+
+@define
+class Outbox(Oracle):
+    letters: dict[int, Letter] = field(factory=dict)
+
+    def see(self, happening: Happening, world: World) -> None:
+        job, db, now = happening.job, happening.after, world.state.now
+        told: list[int] = []
+        for row in happening.added("outbox"):
+            self.letters[row.id] = Letter()
+            is_reply = db.events[row.event].reply_to
+            require(is_reply or _is_granted(db, row), 11, f"o{row.id} was queued with no Service Grant.")
+        for event in happening.events:
+            if event.kind == "message" and event.placed and "message_id" not in (event.detail or ""):
+                require(any(row.event == event.id for row in db.outbox.values()), 11, f"e{event.id} was not queued.")
+        if job.work == "outbox.settle":
+            self._settle(db, db.outbox[job.args[0]], job.args[1], job.args[2], now, told)
+        elif job.work == "restart":
+            for id in [id for id, letter in self.letters.items() if letter.state == "in-flight"]:
+                self._settle(db, db.outbox[id], SendUnknown(""), 0, now, told)
+        elif job.work == "repairs.decide" and job.args[1][0] == "o":
+            self._decide(happening, number(job.args[1]), job.args[2])
+        elif job.work == "seal":
+            self._follow_seal(happening, world, told)
+        undelivered = [event.about for event in happening.events if event.kind == "undelivered"]
+        promise = "The Orchestrator learns of each send that failed for good, and of no other."
+        require(sorted(undelivered) == sorted(told), promise, f"It was told of {undelivered}, not {told}.")
+        for id, letter in list(self.letters.items()):
+            state = db.outbox[id].state
+            require(state == letter.state, _OUTCOMES, f"o{id} is {state}, and should be {letter.state}.")
+            if state in ("accepted", "failed", "cancelled"):
+                del self.letters[id]
+
+    def check(self, world: World) -> None:
+        if not world.is_settled:
+            return
+        moving = {send.intent for send in world.state.sends}
+        busy = {world.db.outbox[id].conversation for id in moving}
+        for id, letter in self.letters.items():
+            row = world.db.outbox[id]
+            require(letter.state != "in-flight" or id in moving, 10, f"o{id} is in flight, and no send is under way.")
+            if letter.state == "pending" and row.account in world.kernel.outbox.connected:
+                waits = letter.not_before and world.state.alarm
+                require(row.conversation in busy or waits, 10, f"Nothing will send o{id}.")
+                busy.add(row.conversation)
+
+    def _settle(self, db: Picture, row: Any, outcome: SendOutcome, chars: int, now: float, told: list[int]) -> None:
+        letter = self.letters[row.id]
+        age = now - (letter.first_at or now)
+        if isinstance(outcome, SendAccepted):
+            sent = letter.sent + chars
+            state = "accepted" if sent == len(db.events[row.event].text) else "pending"
+            self.letters[row.id] = Letter(state, letter.approved, letter.keys, sent)
+            known = any(key.event == row.event for key in db.idempotency_keys)
+            require(known, _OUTCOMES, f"The provider's id for o{row.id} was not kept, so a quote of it is lost.")
+        elif isinstance(outcome, SendRefused):
+            if outcome.temporary and age < GIVE_UP_SECONDS:
+                letter.state, letter.not_before = "pending", now + (outcome.retry_after or 0.25)
+            else:
+                letter.state = "unknown-outcome" if letter.in_doubt else "failed"
+                told += [row.event] * (not letter.in_doubt)
+        else:
+            letter.in_doubt, letter.not_before = True, now + 0.25
+            letter.state = "pending" if _is_covered(db, row, age, share=0.9) else "unknown-outcome"
+
+    def _decide(self, happening: Happening, id: int, decision: str) -> None:
+        letter = self.letters.get(id)
+        happening.expect(None if letter and letter.state == "unknown-outcome" else "repair-closed", _OUTCOMES)
+        if letter and not happening.code:
+            # A retry may reuse the key: if the provider still knows it, so much the better.
+            keys = letter.keys[:-1] if letter.first_at else letter.keys
+            self.letters[id] = Letter("pending" if decision == "retry" else "cancelled", True, keys, letter.sent)
+
+    def _follow_seal(self, happening: Happening, world: World, told: list[int]) -> None:
+        db, now = happening.after, world.state.now
+        for row in happening.moved("outbox", "cancelled", "unknown-outcome"):
+            letter = self.letters[row.id]
+            if row.state == "cancelled":
+                require(not _is_wanted(db, row), _OUTCOMES, f"o{row.id} was cancelled for no reason.")
+                told += [row.event] * (not _is_recalled(db, row) and not letter.in_doubt)
+            else:
+                covered = _is_covered(db, row, now - (letter.first_at or now), share=0.9) and _is_wanted(db, row)
+                unsafe = (letter.in_doubt and not covered) or (_predates_restore(db, row) and not letter.approved)
+                require(unsafe, _OUTCOMES, f"o{row.id} was left to a Human for no reason.")
+            letter.state = row.state
+        for send in happening.effects:
+            if isinstance(send, Send):
+                self._judge_send(send, db, world)
+
+    def _judge_send(self, send: Send, db: Picture, world: World) -> None:
+        row, letter, now, id = db.outbox[send.intent], self.letters[send.intent], world.state.now, f"o{send.intent}"
+        message = db.events[row.event]
+        held = world.state.host == "halted" or db.setting("paused") or row.account not in world.kernel.outbox.connected
+        require(not held, "A Host that is paused or closed sends nothing.", f"{id} was sent.")
+        require(letter.state == "pending" and now >= letter.not_before, 11, f"{id} was sent again too soon.")
+        require(_is_wanted(db, row), 11, f"{id} was sent after a recall, a revocation or its bot's removal.")
+        require(letter.approved or not _predates_restore(db, row), 11, f"{id} may have been sent before the restore.")
+        require(send.rest == message.text[letter.sent :], 11, f"{id} repeats or skips a part.")
+        if letter.first_at is None:
+            require(send.key not in letter.keys, 11, f"Two parts of {id} share a key.")
+            letter.first_at, letter.keys = now, [*letter.keys, send.key]
+        safe = send.key == letter.keys[-1] and _is_covered(db, row, now - letter.first_at, share=1)
+        require(safe or not letter.in_doubt, 11, f"{id} may be posted twice.")
+        for other_id, other in self.letters.items():
+            ahead = other.state == "in-flight" or (other.state == "pending" and other_id < row.id)
+            same_chat = db.outbox[other_id].conversation == row.conversation
+            require(not (ahead and same_chat), "The Outbox keeps order within a chat.", f"{id} overtook o{other_id}.")
+        parent = db.events.get(message.reply_to)
+        route = (parent.thread, json.loads(parent.detail)["message_id"]) if parent else (None, None)
+        chat = db.conversations[(parent or message).conversation].name
+        went = (send.route.chat_id, send.route.thread_id, send.route.message_id)
+        require(went == (chat, *route), "A reply reaches whoever asked.", f"{id} went to {went}.")
+        letter.state, letter.not_before = "in-flight", 0.0
+
+
+def _is_covered(db: Picture, row: Any, age: float, *, share: float) -> bool:
+    return bool(age < (db.accounts[row.account].window or 0) * share)
+
+
+def _is_recalled(db: Picture, row: Any) -> bool:
+    parent = db.events[row.event].reply_to
+    return any((event.kind, event.label, event.about) == ("revision", "recall", parent) for event in db.events.values())
+
+
+def _is_granted(db: Picture, row: Any) -> bool:
+    grant = db.service_grants.get(row.service_grant)
+    return bool(grant and not grant.revoked and grant.conversation == row.conversation)
+
+
+def _is_wanted(db: Picture, row: Any) -> bool:
+    if db.bots[row.bot].removed:
+        return False
+    return not _is_recalled(db, row) if db.events[row.event].reply_to else _is_granted(db, row)
+
+
+def _predates_restore(db: Picture, row: Any) -> bool:
+    return bool(db.events[row.event].chain <= db.setting("restored_at_id"))

@@ -1,0 +1,58 @@
+"""The checks bite. If a mutant survives, see `tests/testing/grow_traces.py`, or remove the code that it shows idle."""
+
+from functools import cache
+
+import pytest
+
+from botharness.testing.checker import Model, Scope, explore, sample
+from botharness.testing.checker.checks import first_failure, stored_traces
+from botharness.testing.checker.coverage import Coverage
+from botharness.testing.checker.model import UNFORESEEN
+from botharness.testing.checker.mutants import SEEDED, mutants
+
+BY_NAME = {mutant.name: mutant for mutant in SEEDED}
+
+
+@cache
+def stored_run():
+    with Coverage().recording() as coverage:
+        return first_failure(stored_traces(), Model), coverage
+
+
+def test_the_stored_traces_pass_and_fire_every_edge_with_each_guard_both_ways():
+    failure, coverage = stored_run()
+    assert failure is None
+    assert [str(gap) for gap in (*coverage.unfired, *coverage.unheard)] == []
+
+
+@pytest.mark.parametrize("mutant", mutants(), ids=lambda mutant: mutant.name)
+def test_the_stored_traces_catch_a_mutant(mutant):
+    assert stored_run()[0] is None, "a failure of the real kernel would pass for a catch"
+    with mutant.applied():
+        failure = first_failure(stored_traces(), Model)
+    assert failure, "it survives"
+    assert failure.violation.invariant != UNFORESEEN, "it only confuses the checker"
+
+
+@pytest.mark.parametrize(
+    ("name", "budget", "invariant"),
+    [
+        ("the ask is cleared when its answer is scheduled", {"ask a1": 1, "human_answer a1.1": 1}, 2),
+        ("a crash yields no notice", {"crash": 1}, 9),
+        ("a report already read causes a turn", {"report a1 blocked": 1, "read ada a1.1": 1}, 5),
+        ("a wake is lost as a turn ends", {"dm ada": 2}, 10),
+        ("an idle wake skips the limit", {"create ada m1": 2, "request ada a1 next-turn": 1}, 1),
+        ("a key reuse skips the limit", {"create ada m1 shed": 2}, 1),
+    ],
+)
+def test_the_exhaustive_search_finds_a_fault_that_others_shipped_unaided(name, budget, invariant):
+    scope = Scope(name=name, budget={"dm ada": 1, "create ada m1": 1} | budget)
+    with BY_NAME[name].applied():
+        assert explore(scope).failure.violation.invariant == invariant
+
+
+def test_the_random_search_finds_a_fault_unaided_and_cuts_its_trace_down():
+    with BY_NAME["a wake is lost as a turn ends"].applied():
+        failure = sample(runs=200, seed=1).failure
+    assert failure.violation.invariant == 10
+    assert len(failure.trace) <= 8
