@@ -84,16 +84,7 @@ def test_a_restored_state_goes_on_as_the_one_that_was_never_saved(seed):
 def test_every_tool_is_called_by_some_move():
     """Memory's other tools take the same way through the kernel as its read or its write."""
     world, called = after("attach_memory ada; grant_workspace ada; join all; dm ada; accept ada; create ada m1"), set()
-    for step in [
-        "attach_memory ada",
-        "grant_workspace ada",
-        "join all",
-        "dm ada",
-        "accept ada",
-        "create ada m1",
-        "accept a1",
-    ]:
-        world.do(step)
+    world.do("accept a1")
     saved = world.save()
     for step in list(world.possible()):
         world.transcript = []
