@@ -31,10 +31,13 @@ if TYPE_CHECKING:
         RevisionKind,
         Undelivered,
     )
-    from .journal import Fact, Transition
+    from .journal import AuditEntry, Fact, Transition
     from .machines.liveness import Liveness
     from .messaging.accounts import ServiceGrant
+    from .registry.usage import Tokens
     from .repairs import Repair, RepairKind
+    from .text import TextPage
+    from .tools.assignments import AssignmentInfo, Page
 
 # ModelAgent is left out because it needs the `ai` extra, and `import *` must work without that.
 __all__ = [
@@ -42,7 +45,9 @@ __all__ = [
     "ActorKind",
     "Arrival",
     "Ask",
+    "AssignmentInfo",
     "Attachment",
+    "AuditEntry",
     "ChannelMode",
     "Draft",
     "Fact",
@@ -53,6 +58,7 @@ __all__ = [
     "Message",
     "Notice",
     "NoticeKind",
+    "Page",
     "Policy",
     "Refused",
     "Repair",
@@ -65,6 +71,8 @@ __all__ = [
     "RevisionKind",
     "ServiceGrant",
     "Source",
+    "TextPage",
+    "Tokens",
     "Transition",
     "Turn",
     "Undelivered",
@@ -80,7 +88,10 @@ _HOMES = {
     ".errors": "Refused",
     ".host": "Host",
     ".inbox.policy": "Arrival ChannelMode Draft Policy Source Wake",
-    ".journal": "Fact Transition",
+    ".journal": "AuditEntry Fact Transition",
+    ".registry.usage": "Tokens",
+    ".text": "TextPage",
+    ".tools.assignments": "AssignmentInfo Page",
     ".machines.liveness": "Liveness",
     ".messaging.accounts": "ServiceGrant",
     ".repairs": "Repair RepairKind",

@@ -1,6 +1,6 @@
 """Values to and from JSON, for Session logs, remote engines and models."""
 
-from enum import Enum
+from enum import StrEnum
 from json import JSONEncoder
 from typing import Any
 
@@ -10,7 +10,7 @@ from .errors import Refused
 from .items import Ask, Item, Message, Notice, Report, Request, Revision, Undelivered
 
 converter = make_converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
-converter.register_unstructure_hook_func(lambda t: isinstance(t, type) and issubclass(t, Enum), str)
+converter.register_unstructure_hook(StrEnum, str)
 
 dumps = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 

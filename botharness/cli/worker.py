@@ -31,7 +31,7 @@ def work(
         assert task
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         await run_worker(
-            await _connect(address, namespace),
+            await connect(address, namespace),
             task_queue=task_queue,
             orchestrator=agents.orchestrator,
             assignment=agents.assignment,
@@ -57,7 +57,7 @@ def _load(name: str) -> ModuleType:
     return module
 
 
-async def _connect(address: str | None, namespace: str | None) -> Client:
+async def connect(address: str | None, namespace: str | None) -> Client:
     try:
         config = ClientConfig.load_client_connect_config()
     except RuntimeError as error:

@@ -87,12 +87,12 @@ class Turn:
         self.recovery = deliveries[-1].recovery
         self.committed = deliveries[-1].committed
         self.ended = self._returned = False
-        self._saved_state = state
+        self.saved_state = state
 
     @cached_property
     def state(self) -> dict[str, Any]:
         """JSON that the Session keeps. It is durable before a tool call takes effect, and when the turn ends."""
-        return cast(dict[str, Any], json.loads(self._saved_state))
+        return cast(dict[str, Any], json.loads(self.saved_state))
 
     @cached_property
     def open_asks(self) -> tuple[Ask, ...]:
@@ -139,18 +139,26 @@ class Turn:
             state = dumps(self.state)
         except (TypeError, ValueError, RecursionError) as error:
             raise invalid("turn.state", f"must hold only JSON ({error})") from error
-        if state != self._saved_state:
+        if state != self.saved_state:
             _check_keys(self.state)
             await self.port.save_state(state)
-            self._saved_state = state
+            self.saved_state = state
 
 
 def checked_agents(orchestrator: Agent, assignment: Agent) -> dict[Role, Agent]:
     agents = {Role.ORCHESTRATOR: orchestrator, Role.ASSIGNMENT: assignment}
     for role, agent in agents.items():
-        if not callable(agent) or inspect.isasyncgenfunction(agent):
+        if not _could_be_an_agent(agent):
             raise invalid(role, "must be an async function that takes a Turn")
     return agents
+
+
+def _could_be_an_agent(agent: Any) -> bool:
+    try:
+        inspect.signature(agent).bind(None)
+    except TypeError:
+        return False
+    return not inspect.isasyncgenfunction(agent) and not inspect.isgeneratorfunction(agent)
 
 
 async def enter_agents(stack: AsyncExitStack, agents: Iterable[Agent]) -> None:
@@ -164,7 +172,9 @@ async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
     """Run `agent` to its end, and say how it ended. A cancellation is an outcome here, not an exception."""
     try:
         try:
-            words = await agent(turn)
+            if not inspect.isawaitable(running := agent(turn)):
+                raise invalid(turn.session.role, "must be an async function: write `async def`")
+            words = await running
         finally:
             await turn._save_state()
     except asyncio.CancelledError:

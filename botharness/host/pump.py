@@ -69,6 +69,10 @@ class Pump:
             if not listeners:
                 del self._listeners[event_id]
 
+    def rouse_listeners(self) -> None:
+        for event_id in self._listeners:
+            self._tell(event_id, None)
+
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._loop.create_task(work)
         self._tasks.add(task)
@@ -88,8 +92,7 @@ class Pump:
             self.closing = self.closed = True
             if self._alarm:
                 self._alarm[1].cancel()
-            for event_id in self._listeners:
-                self._tell(event_id, None)
+            self.rouse_listeners()
             self._pulse()
             await self.cancel_tasks()
 

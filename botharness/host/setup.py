@@ -35,6 +35,7 @@ class Setup(Core):
         """Stop its Assignments, abort its turn, ignore its Inbox and revoke its grants. Its history stays."""
         actor = checked_name("actor", actor)
         await self._command(actor, self._kernel.remove_bot, actor, checked_name("name", name))
+        self._pump.rouse_listeners()
 
     async def bots(self) -> list[str]:
         return await self._query(self._kernel.bots.names)

@@ -1,7 +1,7 @@
 """The Host's commands and queries for conversations."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 
 from ..errors import Refused, invalid
 from ..inbox.policy import ChannelMode
@@ -17,6 +17,8 @@ from .core import Core, human
 
 MAX_READ = 10_000
 
+Uploads = Iterable[Upload] | Mapping[str, bytes]
+
 
 class Talk(Core):
     async def send_dm(
@@ -26,12 +28,12 @@ class Talk(Core):
         *,
         sender: str,
         idempotency_key: str | None = None,
-        attachments: Iterable[Upload] = (),
+        attachments: Uploads = (),
     ) -> str:
         """Send a Human's message to a bot, and return its id once it is durable.
 
         A key belongs to its bot and sender. Repeated, it returns the first id; with other text it is refused.
-        An attachment is a path, or a name and bytes.
+        An attachment is a path, or a name and bytes; a dict of names and bytes will do too.
         """
         bot, post = (
             checked_name("bot", bot),
@@ -48,7 +50,7 @@ class Talk(Core):
         mentions: Iterable[str] = (),
         reply_to: str | None = None,
         idempotency_key: str | None = None,
-        attachments: Iterable[Upload] = (),
+        attachments: Uploads = (),
     ) -> str:
         """Post a member's message in a Channel. `reply_to` puts it in that message's thread."""
         channel, parent = checked_name("channel", channel), _optional("reply_to", reply_to)
@@ -62,7 +64,7 @@ class Talk(Core):
         *,
         bots: Iterable[str] | None = None,
         idempotency_key: str | None = None,
-        attachments: Iterable[Upload] = (),
+        attachments: Uploads = (),
     ) -> str:
         """Tell bots of something that the application saw. With no `bots`, those whose Inbox Triggers ask for it."""
         names = None if bots is None else checked_names("bots", bots)
@@ -163,7 +165,7 @@ class Talk(Core):
         await self._command(actor, self._kernel.messaging.channels.set_mode, actor, bot, channel, _mode(mode))
 
     async def _draft(
-        self, actor: Actor, text: str, key: str | None, uploads: Iterable[Upload], mentions: Iterable[str] = ()
+        self, actor: Actor, text: str, key: str | None, uploads: Uploads, mentions: Iterable[str] = ()
     ) -> Post:
         text, key, named = (
             checked_text("text", text),
@@ -172,7 +174,7 @@ class Talk(Core):
         )
         if isinstance(uploads, str | bytes) or not isinstance(uploads, Iterable):
             raise invalid("attachments", "must be a list")
-        if len(uploads := list(uploads)) > MAX_ATTACHMENTS:
+        if len(uploads := list(uploads.items() if isinstance(uploads, Mapping) else uploads)) > MAX_ATTACHMENTS:
             raise Refused("too-large", f"A message may have {MAX_ATTACHMENTS} attachments. Send them in several.")
         stored = [await asyncio.to_thread(store_upload, self.folder, upload) for upload in uploads]
         return Post(actor, text, tuple(stored), named, key)

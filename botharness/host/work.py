@@ -3,6 +3,7 @@
 from typing import Any
 
 from .. import ids
+from ..errors import invalid
 from ..items import Ask
 from ..kernel import APPLICATION
 from ..registry.usage import Tokens
@@ -31,11 +32,15 @@ class Work(Core):
         bot, kernel = checked_name("bot", bot), self._kernel
         return await self._query(lambda: kernel.directory.page(kernel.bots.named(bot).id, query))
 
-    async def stop_assignment(self, bot: str, session_id: str | None = None, /, *, actor: str = APPLICATION) -> None:
-        """Stop an Assignment for good, and return once that is recorded. The bot may be left out."""
-        owner, id = (None, bot) if session_id is None else (checked_name("bot", bot), session_id)
-        actor = checked_name("actor", actor)
-        await self._command(actor, self._kernel.stop_assignment, actor, owner, checked_name("session_id", id))
+    async def stop_assignment(
+        self, *names: str, bot: str | None = None, session_id: str | None = None, actor: str = APPLICATION
+    ) -> None:
+        """Stop an Assignment for good, given its Session id alone or after its bot. Returns once that is recorded."""
+        given = [name for name in (bot, *names, session_id) if name is not None]
+        if len(given) not in (1, 2):
+            raise invalid("session_id", "must be given, with at most a bot beside it")
+        owner, actor = checked_name("bot", given[0]) if given[1:] else None, checked_name("actor", actor)
+        await self._command(actor, self._kernel.stop_assignment, actor, owner, checked_name("session_id", given[-1]))
 
     async def open_asks(self, bot: str | None = None) -> list[Ask]:
         """The asks that can be answered now, oldest first: one bot's, or every bot's."""
@@ -65,4 +70,6 @@ class Work(Core):
         """The tokens used by a Session, or for all the work that a root message began."""
         if session := ids.number(ids.SESSION, id):
             return await self._query(self._kernel.usage.of_session, session)
-        return await self._query(self._kernel.usage.of_root, ids.number(ids.EVENT, id) or -1)
+        if root := ids.number(ids.EVENT, id):
+            return await self._query(self._kernel.usage.of_root, root)
+        raise invalid("id", "must be the id of a Session or of a message")

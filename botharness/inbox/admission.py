@@ -178,6 +178,8 @@ class Admission(Row, AdmissionModel):
         """Why no reply is coming, if none is."""
         if self.state == IGNORED:
             return Refused("ignored", f"{ids.EVENT}{self.event} was ignored, so no reply is coming.")
+        if self.inbox.bots[self.bot].removed:
+            return Refused("ignored", f"The bot that had {ids.EVENT}{self.event} was removed, so no reply is coming.")
         if self.state in (NEEDS_REPAIR, HALTED):
             message = f"{ids.EVENT}{self.event} waits for a Human ({self.reason}). Retry it from host.repairs()."
             return Refused("needs-repair", message)

@@ -42,7 +42,7 @@ class Inbox:
         """The bots that may have come due since the last commit."""
         self._store = store
         self.events = events
-        self._bots = bots
+        self.bots = bots
 
     def report(
         self,
@@ -211,11 +211,11 @@ class Inbox:
         policy, verdict = self.policy, None
         if policy.rules.triggers:
             item = as_message(event, revision) if revision else as_item(event)
-            verdict = policy.triggered(Arrival(self._bots[bot].name, source, item))
+            verdict = policy.triggered(Arrival(self.bots[bot].name, source, item))
         if verdict is False:
-            detail = f"{ids.EVENT}{event.id} was left out of the Inbox of {self._bots[bot].name}"
+            detail = f"{ids.EVENT}{event.id} was left out of the Inbox of {self.bots[bot].name}"
             self._store.audit(f"policy {policy.revision}", "inbox_trigger", detail)
-        if verdict is False or not (verdict or invited) or self._bots[bot].removed:
+        if verdict is False or not (verdict or invited) or self.bots[bot].removed:
             return None
         return policy.overridden(bot, source, event.conversation) or verdict or DEFAULTS[source]
 

@@ -18,6 +18,9 @@ from ..store.rows import Row
 if TYPE_CHECKING:
     from .runtime import Orchestrators
 
+MAX_HELD = 200
+"""With those that it reads. Each is left a copy of the turn's calls if the turn fails."""
+
 SCHEMA = """
 CREATE TABLE orchestrators (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER, session INTEGER,
@@ -75,6 +78,8 @@ class Orchestrator(Row, OrchestratorModel):
         """An explicit read. What it observes belongs to this turn from now on."""
         admission.fire("read")
         if admission.state == OBSERVED and str(admission.id) not in self.holds.split():
+            if len(self.holds.split()) >= MAX_HELD:
+                raise Refused("turn-full", f"This turn has taken in {MAX_HELD} items. End it; the rest can wait.")
             self.holds += f" {admission.id}"
             self.save()
 

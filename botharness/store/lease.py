@@ -7,12 +7,14 @@ import apsw
 from ..errors import Refused
 from .database import STORAGE_ERRORS, create_private, storage_refusal
 
+LOCK = "botharness.lock"
+
 
 class Lease:
     """SQLite's own lock on an empty file: portable, not inherited by a fork, and gone with the process."""
 
     def __init__(self, folder: Path) -> None:
-        path = folder.absolute() / "botharness.lock"
+        path = folder.absolute() / LOCK
         try:
             create_private(path)
             self._connection = apsw.Connection(str(path))

@@ -9,6 +9,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from queue import SimpleQueue
 from time import perf_counter
 from typing import Any, TypeVar
@@ -65,6 +66,7 @@ class Writer:
         self._seal = seal
         self._committed = committed
         self._loop = asyncio.get_running_loop()
+        self._context = copy_context()  # Else work, and the agents that it starts, would run in the thread's.
         self._queue: deque[_Job] = deque()
         self._batch: list[_Job] = []
         self._open = self._awaited = self._busy = self._closed = False
@@ -113,7 +115,7 @@ class Writer:
     def _schedule(self) -> None:
         if not self._busy:
             self._busy = True
-            self._loop.call_soon(self._drain)
+            self._loop.call_soon(self._drain, context=self._context)
 
     def _drain(self) -> None:
         try:
@@ -126,7 +128,7 @@ class Writer:
             queue, batch, deadline = self._queue, self._batch, perf_counter() + SLICE_SECONDS
             while queue and len(batch) < MAX_BATCH:
                 if perf_counter() > deadline:
-                    self._loop.call_soon(self._drain)
+                    self._loop.call_soon(self._drain, context=self._context)
                     return None
                 self._apply(queue.popleft())
             if self._seal() or self._awaited or queue or not self._database.changed:
@@ -226,9 +228,9 @@ class Writer:
             try:
                 work()
             except Exception as error:
-                self._loop.call_soon_threadsafe(self._fail, error)
+                self._loop.call_soon_threadsafe(self._fail, error, context=self._context)
             else:
-                self._loop.call_soon_threadsafe(then)
+                self._loop.call_soon_threadsafe(then, context=self._context)
 
 
 def _attempt(job: _Job) -> object:

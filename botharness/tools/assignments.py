@@ -1,11 +1,12 @@
 """The five tools that control Assignments, the one that reports from them, and their results."""
 
 from enum import StrEnum
-from typing import Annotated, Generic, TypeVar
+from pathlib import PurePath
+from typing import Annotated, Any, Generic, TypeVar
 
 from attrs import field, frozen
 
-from ..engines.protocol import LogEntry
+from ..engines.protocol import LogEntry, WorkspaceGrant
 from ..items import ReportState, RequestMode
 from ..machines.liveness import Liveness
 from ..text import TextPage
@@ -14,6 +15,16 @@ from .base import Tool, as_given
 Row = TypeVar("Row")
 Cause = Annotated[str | None, "The id of the item that this is for. Needed when the turn holds several people's work."]
 SessionId = Annotated[str, "The Assignment's Session id."]
+
+
+def _grant_name(given: Any) -> Any:
+    return given.id if isinstance(given, WorkspaceGrant) else str(given) if isinstance(given, PurePath) else given
+
+
+def _paths(given: Any) -> Any:
+    if not isinstance(given, list | tuple):
+        return given
+    return tuple([str(path) if isinstance(path, PurePath) else path for path in given])
 
 
 class Order(StrEnum):
@@ -126,7 +137,9 @@ class CreateAssignment(Tool[Created]):
     purpose: Annotated[str, "The whole task. The Assignment sees nothing else."]
     cause: Cause = None
     continuity_key: Annotated[str | None, "A name for this line of work. Using it again reuses the Session."] = None
-    workspace: Annotated[str | None, "The id of one of your Workspace Grants, if it needs files."] = None
+    workspace: Annotated[str | None, "The id of one of your Workspace Grants, if it needs files."] = field(
+        default=None, converter=_grant_name
+    )
     model: Annotated[str | None, "One of the allowed models. Leave out for the default."] = None
     dependencies: Annotated[tuple[str, ...], "Names of what it needs, for the application."] = field(
         default=(), converter=as_given
@@ -195,4 +208,4 @@ class ReportToOrchestrator(Tool[Reported]):
     state: ReportState = field(converter=as_given)
     summary: Annotated[str, "The result, the question, or what has happened so far."]
     expects_reply: bool = False
-    artifacts: Annotated[tuple[str, ...], "Paths of files in your Workspace."] = field(default=(), converter=as_given)
+    artifacts: Annotated[tuple[str, ...], "Paths of files in your Workspace."] = field(default=(), converter=_paths)

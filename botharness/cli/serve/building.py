@@ -37,10 +37,10 @@ async def build_engine(plan: Plan) -> Engine:
                 engine = DshEngine(**_options(table, _ENGINE))
             case Temporal():
                 from ...engines.temporal import TemporalEngine
-                from ..worker import _connect
+                from ..worker import connect
 
                 options = _options(table, _ENGINE, without=("address", "namespace"))
-                engine = TemporalEngine(await _connect(table.address, table.namespace), **options)
+                engine = TemporalEngine(await connect(table.address, table.namespace), **options)
     for name, bot in plan.bots.items():
         if bot.model and engine.models is not None and bot.model not in engine.models:
             raise mistake(("bots", name, "model"), f"is not in `engine.models`. {hint(bot.model, engine.models)}")

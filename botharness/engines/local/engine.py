@@ -46,15 +46,18 @@ class LocalEngine:
     async def start(self, host: EngineHost) -> None:
         if self._resources:
             raise Refused("engine-in-use", "This engine is serving another Host. Make one engine for each.")
-        async with AsyncExitStack() as stack:
-            self._host = host
+        # Claimed before the first await, so that two Hosts which open together cannot both have it.
+        self._host, self._resources = host, AsyncExitStack()
+        try:
             self._log = await to_its_end(
                 lambda: SessionLog(host.folder, host.profile_id, host.clock.now), SessionLog.close
             )
             self.writer = Writer(self._log)
-            stack.push_async_callback(self.writer.close)
-            await enter_agents(stack, self._agents.values())
-            self._resources = stack.pop_all()
+            self._resources.push_async_callback(self.writer.close)
+            await enter_agents(self._resources, self._agents.values())
+        except BaseException:
+            await LocalEngine.close(self)
+            raise
 
     async def deliver(self, session: Snapshot, delivery: Delivery) -> None:
         id, wakes = session.session_id, delivery.primitive != Primitive.INJECT

@@ -99,7 +99,13 @@ class Run:
         return taken
 
     def _note(self, kind: str, text: str) -> None:
-        self._writer.ride(self._log.append, self.session.session_id, kind, (clip(text, _LOGGED_CHARS),))
+        if not self._ended:
+            self._writer.ride(self._log.append, self.session.session_id, kind, (clip(text, _LOGGED_CHARS),))
+
+    async def _write(self, work: Callable[..., None], *args: object) -> None:
+        if self._ended:  # An agent that was left behind must not write over the turns that came after it.
+            raise Refused("turn-ended", "This turn was cancelled. Return now.")
+        await self._writer.run(work, *args)
 
     # TurnPort
 
@@ -132,10 +138,10 @@ class Run:
         return deliveries
 
     async def save_state(self, state: str) -> None:
-        await self._writer.run(self._log.save_state, self.session.session_id, state)
+        await self._write(self._log.save_state, self.session.session_id, state)
 
     async def record(self, kind: str, texts: Sequence[str]) -> None:
-        await self._writer.run(self._log.append, self.session.session_id, kind, texts)
+        await self._write(self._log.append, self.session.session_id, kind, texts)
 
     async def recall(self, kind: str, limit: int) -> list[str]:
         return await self._writer.run(self._log.recall, self.session.session_id, kind, limit)

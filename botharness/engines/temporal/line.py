@@ -107,7 +107,7 @@ class Line:
                 await port.record(WORKER_RECORD, [f"Turn {turn.id} runs on {worker} as workflow {self.workflow_id}"])
                 delivery = Delivery(turn.id, Primitive.FOLLOWUP, turn.items, turn.recovery, turn.committed)
                 # Not `turn.state`: once read, this stand-in would save it at its end, over the worker's.
-                return Opening(turn.session, delivery, turn._saved_state, port.profile_folder)
+                return Opening(turn.session, delivery, turn.saved_state, port.profile_folder)
             case "call", name, arguments, subagent_id:
                 self._let_stop_cancel()
                 return await port.call(ToolCall(turn.session_id, turn.id, name, arguments, subagent_id))
