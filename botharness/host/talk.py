@@ -176,6 +176,8 @@ class Talk(Core):
             raise invalid("attachments", "must be a list")
         if len(uploads := list(uploads.items() if isinstance(uploads, Mapping) else uploads)) > MAX_ATTACHMENTS:
             raise Refused("too-large", f"A message may have {MAX_ATTACHMENTS} attachments. Send them in several.")
+        if uploads:
+            await self._query(lambda: None)  # A Host that has closed has no lease to write under.
         stored = [await asyncio.to_thread(store_upload, self.folder, upload) for upload in uploads]
         return Post(actor, text, tuple(stored), named, key)
 

@@ -131,8 +131,7 @@ class Inbox:
             self._store.effects.append(Alarm(at))
 
     def stir_all(self) -> None:
-        due = " OR ".join(f"EXISTS (SELECT 1 FROM admissions WHERE bot = bots.id AND lane = '{lane}')" for lane in _DUE)
-        self.stirred.update(dict.fromkeys(bot for (bot,) in self._store.all(f"SELECT id FROM bots WHERE {due}")))
+        self.stirred.update(dict.fromkeys(filter(self.is_due, self.bots.ids())))
 
     def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
         """What has waited longest for capacity: one for each free slot that is not already promised."""

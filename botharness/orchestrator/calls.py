@@ -15,10 +15,11 @@ from ..events import Events, Provenance
 from ..inbox.admission import Admission
 from ..inbox.inbox import Inbox
 from ..inbox.ledger import Call, fingerprint
-from ..items import Actor, ActorKind
+from ..items import Actor, ActorKind, RequestMode
 from ..registry.sessions import Session
-from ..tools import CreateAssignment, Reply, SendAssignmentRequest, StopAssignment, Tool
+from ..tools import ChannelSend, CreateAssignment, Reply, SendAssignmentRequest, SendDm, StopAssignment, Tool
 from ..tools.memory import Mutation
+from ..tools.messaging import Sent
 from ..wire import converter, dumps, to_json
 from .orchestrator import Moment, Orchestrator
 
@@ -46,6 +47,11 @@ class Caller:
     def actor(self) -> Actor:
         return Actor(self.orchestrator.runtime.registry.bots[self.bot].name, ActorKind.BOT)
 
+    @property
+    def hops(self) -> int:
+        """The highest in the turn, so that naming an older cause cannot reset the count."""
+        return max([self._events[item.event].hops for item in self.seen])
+
     def given(self, item_id: str) -> Admission:
         number = ids.number(ids.EVENT, item_id)
         return next((item for item in self.seen if item.event == number), None) or self._inbox.given(self.bot, item_id)
@@ -62,9 +68,8 @@ class Caller:
         return self.origin_of(items[-1])
 
     def origin_of(self, item: Admission) -> Provenance:
-        # Hops count from the highest in the turn, so that naming an older cause cannot reset them.
-        hops = max(self._events[seen.event].hops for seen in (item, *self.seen))
-        return Provenance(item.event, item.root or item.event, self._events[item.event].chain, hops)
+        event = self._events[item.event]
+        return Provenance(event.id, item.root, event.chain, max(event.hops, self.hops))
 
 
 Handler = Callable[[Caller, Any], object]
@@ -100,7 +105,7 @@ class Calls:
             result, id = change.result, orchestrator.store.next_id()
             record = Call(id, digest, change.root, change.intent, tool.tool_name, arguments, dumps(to_json(result)))
         self._ledger.record(orchestrator.turn or 0, record)
-        for item in self._served(caller, tool, record.root):
+        for item in self._served(caller, tool, record.root, result):
             self._ledger.note_served(item.id, tool.tool_name, _aim(tool, digest))
         return result
 
@@ -140,9 +145,15 @@ class Calls:
             intent.retract_notice(by_orchestrator=True)  # The call is about to be made afresh.
         return None
 
-    def _served(self, caller: Caller, tool: Tool[Any], root: int | None) -> Iterable[Admission]:
-        if isinstance(tool, StopAssignment):
+    def _served(self, caller: Caller, tool: Tool[Any], root: int | None, result: object) -> Iterable[Admission]:
+        """The items for which this call stands in for work that was refused."""
+        if isinstance(tool, StopAssignment) or getattr(tool, "mode", None) == RequestMode.CONTEXT_UPDATE:
             return ()
+        if isinstance(tool, SendDm | ChannelSend) and isinstance(result, Sent):
+            sent = self._events[ids.number(ids.EVENT, result.id)]
+            delegates = isinstance(tool, SendDm) and sent.hops > caller.hops
+            if not delegates and sent.conversation != self._events[sent.root].conversation:
+                return ()  # A note to a third party.
         if isinstance(tool, Reply) and tool.to == f"{ids.EVENT}{root}":
             # With a report of the same root in the turn, this may be about the report and not the message.
             items = [item for item in caller.seen if item.root == root]

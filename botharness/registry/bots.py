@@ -52,6 +52,9 @@ class Bots:
             raise Refused("not-found", f"There is no bot named {clip(name, 80)!r}. Check the name, or add the bot.")
         return self[id]
 
+    def ids(self) -> list[int]:
+        return [id for (id,) in self._store.all("SELECT id FROM bots WHERE NOT removed")]
+
     def names(self) -> list[str]:
         return [name for (name,) in self._store.all("SELECT name FROM bots WHERE NOT removed ORDER BY name")]
 

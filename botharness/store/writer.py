@@ -69,7 +69,7 @@ class Writer:
         self._context = copy_context()  # Else work, and the agents that it starts, would run in the thread's.
         self._queue: deque[_Job] = deque()
         self._batch: list[_Job] = []
-        self._open = self._awaited = self._busy = self._closed = False
+        self._open = self._awaited = self._busy = self._closed = self._broken = False
         self._timer: asyncio.TimerHandle | None = None
         self._errands: SimpleQueue[tuple[Callable[[], None], Callable[[], None]] | None] = SimpleQueue()
         threading.Thread(target=self._serve, name="botharness-writer", daemon=True).start()
@@ -89,7 +89,11 @@ class Writer:
 
     async def close(self) -> None:
         """Commit what is waiting, if the disk allows, and close the database."""
-        last = self.run(lambda: None)
+        last: asyncio.Future[None] = self._loop.create_future()
+        if self._broken:
+            last.set_result(None)
+        else:
+            self._submit(_Job(lambda: None, (), last))
         self._closed = True
         try:
             await asyncio.wait([last])
@@ -104,6 +108,8 @@ class Writer:
     def _awaited_job(self, work: Callable[..., Result], args: Sequence[Any], reads: bool) -> asyncio.Future[Result]:
         if self._closed:
             raise Refused("host-closed", "The Host is closed. Open the profile again.")
+        if asyncio.get_running_loop() is not self._loop:
+            raise Refused("wrong-loop", "Call the Host on the loop that opened it, with run_coroutine_threadsafe.")
         future = self._loop.create_future()
         self._submit(_Job(work, args, future, reads))
         return future
@@ -115,7 +121,18 @@ class Writer:
     def _schedule(self) -> None:
         if not self._busy:
             self._busy = True
-            self._loop.call_soon(self._drain, context=self._context)
+            self._loop.call_soon(self._step, self._drain, context=self._context)
+
+    def _step(self, step: Callable[..., None], *args: Any) -> None:
+        """Ctrl-C can land anywhere in a step, and nothing after it can be trusted, so it counts as a crash."""
+        try:
+            if not self._broken:
+                step(*args)
+        except (KeyboardInterrupt, SystemExit):
+            self._broken = self._closed = True
+            for job in [*self._batch, *self._queue]:
+                _resolve(job.future, Refused("host-closed", "The Host was interrupted. Open the profile again."))
+            raise
 
     def _drain(self) -> None:
         try:
@@ -128,7 +145,7 @@ class Writer:
             queue, batch, deadline = self._queue, self._batch, perf_counter() + SLICE_SECONDS
             while queue and len(batch) < MAX_BATCH:
                 if perf_counter() > deadline:
-                    self._loop.call_soon(self._drain, context=self._context)
+                    self._loop.call_soon(self._step, self._drain, context=self._context)
                     return None
                 self._apply(queue.popleft())
             if self._seal() or self._awaited or queue or not self._database.changed:
@@ -228,9 +245,9 @@ class Writer:
             try:
                 work()
             except Exception as error:
-                self._loop.call_soon_threadsafe(self._fail, error, context=self._context)
+                self._loop.call_soon_threadsafe(self._step, self._fail, error, context=self._context)
             else:
-                self._loop.call_soon_threadsafe(then, context=self._context)
+                self._loop.call_soon_threadsafe(self._step, then, context=self._context)
 
 
 def _attempt(job: _Job) -> object:

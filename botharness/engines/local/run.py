@@ -78,6 +78,7 @@ class Run:
                 self._turn_id = turn.id
                 self._host.emit(TurnStarted(id, tuple(delivery.id for delivery in deliveries)))
                 ended = await run_turn(agent, turn)
+                self._turn_id = ""
                 if self._is_inspected or ended.text:
                     self._note("turn-ended", f"{ended.outcome}: {ended.text}" if ended.text else ended.outcome)
                 self._host.emit(ended)
@@ -102,7 +103,7 @@ class Run:
         if not self._ended:
             self._writer.ride(self._log.append, self.session.session_id, kind, (clip(text, _LOGGED_CHARS),))
 
-    async def _write(self, work: Callable[..., None], *args: object) -> None:
+    async def _write(self, work: Callable[..., object], *args: object) -> None:
         if self._ended:  # An agent that was left behind must not write over the turns that came after it.
             raise Refused("turn-ended", "This turn was cancelled. Return now.")
         await self._writer.run(work, *args)
@@ -126,14 +127,17 @@ class Run:
     async def step(self) -> Sequence[Delivery]:
         id, turn_id = self.session.session_id, self._turn_id
         pulled = await self._host.boundary(id, turn_id)
-        deliveries = [pulled] if pulled else self._take(Primitive.STEER)
+        # Steers stay queued until they are handed over, so a step that is cancelled or outlives its turn loses none.
+        deliveries = [pulled] if pulled else self._queues[Primitive.STEER][:]
         if deliveries:
-            try:
-                await self._writer.run(self._log.enter, self.session, deliveries)
-            except BaseException:
-                if not pulled:  # The agent never saw them, so they still have a step or a turn coming.
-                    self._queues[Primitive.STEER][:0] = deliveries
-                raise
+            await self._write(self._log.enter, self.session, deliveries)
+        if turn_id != self._turn_id:
+            raise Refused("turn-ended", "This turn has ended. Return now.")
+        if deliveries and not pulled:
+            waiting = self._take(Primitive.STEER)
+            self._queues[Primitive.STEER] = [steer for steer in waiting if steer not in deliveries]
+            deliveries = [steer for steer in waiting if steer in deliveries]
+        if deliveries:
             self._host.emit(StepStarted(id, turn_id, tuple(delivery.id for delivery in deliveries)))
         return deliveries
 
