@@ -6,7 +6,6 @@ from typing import Any
 from attrs import frozen
 
 from .engines.protocol import Delivery, Snapshot
-from .errors import Refused
 from .items import Message
 from .memory import Caller, MemoryRepository
 from .providers.protocol import ReplyRoute
@@ -60,7 +59,6 @@ class Unanswered:
     """No reply to this message is coming, for now."""
 
     event_id: str
-    refusal: Refused
 
 
 Effect = Deliver | Cancel | Send | Alarm | Replied | Unanswered

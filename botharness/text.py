@@ -56,7 +56,7 @@ def checked_path(field: str, value: object) -> Path:
     """An empty path would mean the current folder, and is more often a variable that was never set."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
         raise invalid(field, "must be a path, and not empty")
-    return Path(value)
+    return Path(value).expanduser()
 
 
 def checked_offset(value: object, field: str = "offset") -> int:

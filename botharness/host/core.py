@@ -13,7 +13,6 @@ from ..errors import Refused
 from ..inbox.policy import Policy
 from ..items import Actor, ActorKind
 from ..journal import AuditEntry, Fact, Transition
-from ..kernel import APPLICATION as APPLICATION
 from ..kernel import Kernel
 from ..memory import Memory
 from ..profile import Reader

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from attrs import evolve
 
@@ -57,8 +58,8 @@ class ProviderLink:
         part = send.rest
         outcome: SendOutcome
         try:
-            split = self.provider.parts
-            part = (split(part) if len(part) < _QUICK_CHARS else await asyncio.to_thread(split, part))[0]
+            first = partial(_first_part, self.provider.parts, part)
+            part = first() if len(part) < _QUICK_CHARS else await asyncio.to_thread(first)
             async with asyncio.timeout(SEND_SECONDS):
                 outcome = await self.provider.send(Outgoing(send.key, send.route, part))
         except Exception as error:
@@ -91,6 +92,14 @@ class ProviderLink:
                 return await asyncio.to_thread(
                     store_bytes, self._pump.folder, reference.name, file.content, file.media_type
                 )
+
+
+def _first_part(split: Callable[[str], list[str]], text: str) -> str:
+    """Split only as much as settles the first part. It takes three, as a splitter may move its last cut."""
+    size = _QUICK_CHARS
+    while len(parts := split(text[:size])) < 3 and size < len(text):
+        size *= 2
+    return parts[0]
 
 
 def _missing(reference: AttachmentReference, why: str) -> Attachment:

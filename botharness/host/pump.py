@@ -12,6 +12,7 @@ from ..effects import Alarm, Replied, Unanswered
 from ..errors import Refused
 from ..items import Message
 from ..kernel import Kernel
+from ..store.threads import wait_out
 from ..store.writer import Writer
 
 Result = TypeVar("Result")
@@ -80,10 +81,9 @@ class Pump:
         return task
 
     async def cancel_tasks(self) -> None:
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks)
+        for task in self._tasks:
+            task.cancel()
+        await wait_out(self._tasks)
 
     async def close(self) -> None:
         try:

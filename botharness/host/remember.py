@@ -23,11 +23,13 @@ class Remember(Core):
         bot, actor = checked_name("bot", bot), checked_name("actor", actor)
         persona = None if persona is None else checked_text("persona", persona)
         path, kernel = checked_path("folder", folder).resolve(), self._kernel
-        # Refuse before anything is made on disk. If the old folder is gone, this may be the same Memory, moved.
+        # Refuse before anything is made on disk. A checkout may be the same Memory, moved.
         attached = await self._query(lambda: kernel.memories.of_bot(kernel.bots.named(bot).id))
-        if attached and attached.folder != path and attached.folder.exists():
+        if attached and not ((path / ".git").exists() and (path == attached.folder or not attached.folder.exists())):
             raise already_attached(bot, attached)
         memory = self._link.memories[await create_or_adopt(path)]
+        if attached and attached.id != memory.repository.id:
+            raise already_attached(bot, attached)
         if persona is not None:
             await memory.ensure_persona(persona)
         await self._command(actor, self._kernel.memories.attach, actor, bot, memory.repository)

@@ -280,8 +280,7 @@ class Admission(Row, AdmissionModel):
             if self.state == HALTED
             else None
         )
-        if refusal := self.unanswered():
-            self.store.effects.append(Unanswered(f"{ids.EVENT}{self.event}", refusal))
+        self.store.effects.append(Unanswered(f"{ids.EVENT}{self.event}"))
 
 
 _OTHER_LANES: dict[str, str] = {

@@ -14,6 +14,8 @@ from ..text import clip
 from .conversations import Conversation, Conversations, Place
 
 MAX_STRANGERS = 1000
+EXCHANGE_SECONDS = 3600.0
+"""For how long after our bot spoke an outside bot's message counts as its answer."""
 
 logger = logging.getLogger("botharness.host")
 
@@ -30,6 +32,7 @@ CREATE TABLE strangers (
     PRIMARY KEY (account, sender, chat)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX strangers_by_time ON strangers (at);
+CREATE TABLE replies_to_bots (sender TEXT PRIMARY KEY, event INTEGER NOT NULL, at REAL NOT NULL) STRICT, WITHOUT ROWID;
 CREATE TABLE service_grants (
     id INTEGER PRIMARY KEY, conversation INTEGER NOT NULL, revoked INTEGER NOT NULL DEFAULT 0
 ) STRICT;
@@ -141,6 +144,14 @@ class Accounts:
         """Whether a message that has yet to come to this chat could be one that is heard."""
         sql = "SELECT 1 FROM allowed WHERE account = ? AND (kind = 'sender' OR id = ?) LIMIT 1"
         return bool(self._store.all(sql, (account.id, chat_id)))
+
+    def note_reply_to_bot(self, sender: str, reply: int) -> None:
+        now = self._store.now()
+        self._store.all("DELETE FROM replies_to_bots WHERE at < ?", (now - EXCHANGE_SECONDS,))
+        self._store.all("INSERT OR REPLACE INTO replies_to_bots VALUES (?,?,?)", (sender, reply, now))
+
+    def last_reply_to_bot(self, sender: str) -> int:
+        return self._store.value("SELECT event FROM replies_to_bots WHERE sender = ?", (sender,)) or 0
 
     def allowances(self) -> list[Allowance]:
         sql = "SELECT name, kind, allowed.id FROM allowed JOIN accounts ON accounts.id = account"

@@ -9,7 +9,7 @@ from ..items import Actor, ActorKind, Attachment, RevisionKind
 from ..providers.protocol import InboundEdit, InboundEvent, InboundMessage
 from ..registry.bots import Bots
 from ..store.store import Store
-from .accounts import Account, Accounts
+from .accounts import EXCHANGE_SECONDS, Account, Accounts
 from .conversations import Conversation, Conversations, Place
 from .outbox import message_key
 from .posts import Post, Posts
@@ -18,7 +18,6 @@ from .revisions import Revisions
 EARLY_SECONDS = 24 * 3600.0
 """How long a revision waits for its message. Providers stop redelivering well before then."""
 MAX_EARLY = 1000
-EXCHANGE_SECONDS = 3600.0
 
 SCHEMA = """
 CREATE TABLE early_revisions (
@@ -93,7 +92,7 @@ class Ingress:
         chat, sender = self._accounts.chat(account, message.chat_id), message.sender
         quoted = self._conversations.keyed(chat.id, message_key(message.reply_to)) if message.reply_to else None
         parent = self._events.get(quoted or 0)
-        origin = self._continued(chat) if sender.is_bot else None
+        origin = self._continued(chat, f"{account.name}:{sender.id}") if sender.is_bot else None
         post = Post(
             Actor(f"{account.name}:{sender.id}", ActorKind.BOT if sender.is_bot else ActorKind.HUMAN),
             message.text,
@@ -130,11 +129,13 @@ class Ingress:
             (account.id, message.chat_id, message.message_id),
         )
 
-    def _continued(self, chat: Conversation) -> Provenance | None:
+    def _continued(self, chat: Conversation, sender: str) -> Provenance | None:
         """A provider carries no chain, so another bot's message continues a recent exchange with ours."""
         last = self._posts.last_in(chat)
         is_ours = last is not None and "message_id" not in last.details
         ours = last if is_ours else self._events.get(last.cause or 0) if last else None
+        if last is None:  # It may answer in a new chat each time, as a ticket system does.
+            ours = self._events.get(self._accounts.last_reply_to_bot(sender))
         if ours is None or ours.at < self._store.now() - EXCHANGE_SECONDS:
             return None
         return Provenance(ours.id, None, ours.chain, ours.hops + 1)

@@ -11,6 +11,7 @@ from ..errors import Refused, invalid
 from ..events import HOST, Events, Kind, Provenance, SourceEvent
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
+from ..items import ActorKind
 from ..machines.outbox import IN_FLIGHT, OUTBOX, PENDING, OutboxModel
 from ..providers.protocol import ReplyRoute, SendAccepted, SendOutcome, SendRefused, SendUnknown
 from ..registry.bots import Bots
@@ -207,6 +208,8 @@ class Outbox:
             raise Refused("grant-required", message_text)
         if not message.text.strip():
             raise invalid("text", "must not be blank")
+        if is_reply and (parent := self.events[message.reply_to or 0]).actor_kind == ActorKind.BOT:
+            self.accounts.note_reply_to_bot(parent.actor_id, message.id)
         id = self._store.next_id()
         # The time keeps a restored copy, which counts ids on its own, from using the original's keys.
         salt = f"{self._store.setting('profile_id')}/{id}/{message.at!r}/"

@@ -89,7 +89,10 @@ class Memories:
 
 
 def already_attached(bot: str, attached: MemoryRepository) -> Refused:
-    return Refused("memory-attached", f"{bot!r} already has the Memory in {attached.folder}. Detach that first.")
+    return Refused(
+        "memory-attached",
+        f"{bot!r} already has a Memory, last seen in {attached.folder}, and this is not it. Detach that first.",
+    )
 
 
 def _access(session: Session) -> MemoryAccess | None:

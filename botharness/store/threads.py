@@ -1,8 +1,8 @@
-"""Opening and closing a database on a thread, without a cancellation leaving that thread behind."""
+"""Opening and closing, without a cancellation leaving a thread or a task behind once the lease is gone."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -13,7 +13,21 @@ async def to_its_end(work: Callable[[], Result], undo: Callable[[Result], object
     try:
         return await asyncio.shield(thread)
     except asyncio.CancelledError:
-        await asyncio.wait([thread])
-        if not thread.exception():
-            undo(thread.result())
+        try:
+            await wait_out([thread])
+        finally:
+            if not thread.exception():
+                undo(thread.result())
         raise
+
+
+async def wait_out(futures: Iterable[asyncio.Future[Any]]) -> None:
+    """Wait for all of them however often this is cancelled, as anyio does at each await, and only then pass that on."""
+    cancellation, waiting = None, list(futures)
+    while waiting := [future for future in waiting if not future.done()]:
+        try:
+            await asyncio.wait(waiting)
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation

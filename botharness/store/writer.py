@@ -19,7 +19,7 @@ from attrs import define
 
 from ..errors import Refused
 from .database import STORAGE_ERRORS, Database, storage_refusal
-from .threads import to_its_end
+from .threads import to_its_end, wait_out
 
 Result = TypeVar("Result")
 
@@ -96,9 +96,8 @@ class Writer:
             self._submit(_Job(lambda: None, (), last))
         self._closed = True
         try:
-            await asyncio.wait([last])
+            await wait_out([last])
         finally:
-            await asyncio.wait([last])  # Even if cancelled: the thread may be in the middle of a commit.
             last.exception()
             self._queue.clear()
             self._busy = True

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 from ...clock import wait
 from ...errors import Refused
-from ...store.threads import to_its_end
+from ...store.threads import to_its_end, wait_out
 from ...store.writer import Writer
 from ..protocol import (
     Accepted,
@@ -100,7 +100,7 @@ class LocalEngine:
         resources, self._resources = self._resources, None
         if resources:
             async with resources:
-                await asyncio.gather(*(self.cancel(id, 0) for id in list(self._runs)))
+                await wait_out([asyncio.create_task(self.cancel(id, 0)) for id in list(self._runs)])
 
     def _forget(self, run: Run) -> None:
         del self._runs[run.session.session_id]
