@@ -109,6 +109,10 @@ def test_edges_are_merged_folded_and_listed_and_a_hidden_rule_is_left_out():
         ([{"when": "has_key"}, {"when": "is_stuck"}], "kick [has_key or is_stuck]"),
         ([{"when": ("has_key", "is_stuck")}, {"when": "has_key"}], "kick [has_key]"),
         ([{"when": "has_key"}, {"unless": "has_key"}], "kick"),
+        (
+            [{"when": ("has_key", "is_stuck")}, {"unless": "has_key"}],
+            "kick [(has_key and is_stuck) or not has_key]",
+        ),
     ],
 )
 def test_rules_with_one_outcome_share_their_simplest_guard(guards, label):
@@ -117,9 +121,15 @@ def test_rules_with_one_outcome_share_their_simplest_guard(guards, label):
 
 
 @every_machine
+def test_no_line_of_a_label_parts_a_word_of_logic_from_its_guard(machine):
+    ends = {line.split()[-1].lstrip("[(") for arrow in picture_of(machine).arrows for line in arrow.label}
+    assert not ends & {"and", "or", "not"}
+
+
+@every_machine
 def test_both_formats_have_every_guard_of_every_arrow(machine):
     picture = picture_of(machine)
-    words = {word for arrow in picture.arrows for move in arrow.moves for word in move.guard.split()}
+    words = {word for arrow in picture.arrows for move in arrow.moves for word in re.findall(r"\w+", move.guard)}
     for text in (to_dot(picture), to_mermaid(picture)):
         assert words <= set(re.findall(r"\w+", text))
 

@@ -72,6 +72,8 @@ def _lines(picture: Picture) -> Iterator[str]:
     for arrow in picture.drawn:
         tail, head, label = arrow.sources[0], arrow.dest, "".join(f" {line} \\l" for line in arrow.label)
         options = f'id="{arrow.id}", label="{label}"'
+        if rank[head][1] == rank[tail][1] + 1:
+            options += ", weight=30"  # More than a tag's, so that an ordinary life runs straight down.
         if rank[head] < rank[tail]:
             tail, head, options = head, tail, f"{options}, dir=back"
         yield f'"{tail.id}" -> "{head.id}" [{options}]'

@@ -5,9 +5,10 @@ a tag that points at its destination. One that keeps its state is listed inside 
 and no-ops move nothing, and are left to the tables.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from textwrap import wrap
 
 from attrs import frozen
@@ -133,7 +134,8 @@ def _merged(machine: Lifecycle, *, many: int) -> dict[tuple[tuple[str, ...], str
         if move.source != move.dest:
             alike[move.trigger, move.guard, move.dest].append(move.source)
     # States are declared in the order of an ordinary life. Its steps stay lines, for the eye to follow.
-    steps = set(pairwise(machine.states))
+    joined = {(move.source, move.dest) for move in moves}
+    steps = set(takewhile(joined.__contains__, pairwise(machine.states)))
     arrows = defaultdict(list)
     for move in moves:
         sources = alike[move.trigger, move.guard, move.dest]
@@ -156,8 +158,16 @@ def _moves(machine: Lifecycle) -> Iterator[Move]:
                     options = [[]]  # "a, or not a" always holds.
                 # "a and b, or a" says no more than "a".
                 weakest = [each for each in options if not any(set(other) < set(each) for other in options)]
-                yield Move(source, trigger, dest, " or ".join(" and ".join(each) for each in weakest))
+                yield Move(source, trigger, dest, _any_of(weakest))
+
+
+def _any_of(options: list[list[str]]) -> str:
+    grouped = len(options) > 1
+    return " or ".join(("({})" if grouped and len(each) > 1 else "{}").format(" and ".join(each)) for each in options)
 
 
 def _lines(text: str) -> tuple[str, ...]:
-    return tuple(wrap(text, _LINE_CHARS, break_long_words=False, break_on_hyphens=False))
+    """A line never ends on `and`, `or` or `not`: apart from its guard, a `not` is easy to miss."""
+    bound = re.sub(r"\b(and|or|not) ", r"\1~", text)
+    lines = wrap(bound, _LINE_CHARS, break_long_words=False, break_on_hyphens=False)
+    return tuple(line.replace("~", " ") for line in lines)
