@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, Self, TypeVar, cast
 
@@ -143,9 +144,17 @@ class Memory:
 
     async def ensure_persona(self, text: str, *, caller: Caller = APPLICATION) -> Committed | None:
         """Create `persona.md`. If there is one, leave it and return None."""
+        self._require_open()
+        # Looked for first, unheard: a write that is not needed could be refused for a rebase, or by a listener.
+        with suppress(Refused):
+            await self._off_loop(self._provider.query, MemoryRead(PERSONA_PATH))
+            return None
         try:
             return await self.write(PERSONA_PATH, text, expected_version=ABSENT, caller=caller)
         except Refused as refusal:
+            if refusal.code == "uncommitted-edit":
+                message = f"{self.repository.folder / PERSONA_PATH} has a change that is not committed. Commit it."
+                raise Refused(refusal.code, message, refusal.retryable, refusal.details) from None
             if refusal.code != "version-conflict":
                 raise
             return None

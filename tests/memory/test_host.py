@@ -128,6 +128,19 @@ async def test_a_refused_attachment_touches_no_folder(team, memory, tmp_path):
     assert list(notes.iterdir()) == []
 
 
+async def test_no_repository_is_made_in_place_of_one_that_is_gone(team, memory, human, tmp_path):
+    human.folder.rename(tmp_path / "unmounted")
+    with refused("memory-attached"):
+        await team.host.attach_memory("ada", human.folder, persona="You are Ada.")
+    assert not human.folder.exists()
+
+
+async def test_a_tilde_is_the_home_folder(team, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert (await team.host.attach_memory("ada", "~/memory")).repository.folder == tmp_path / "home" / "memory"
+
+
 async def test_a_humans_commit_is_read_and_found_by_the_bot(team, memory, human):
     human.commit({"Café notes.md": "\ufeff山姆喜欢蓝色\r\n"})
     turn = await team.wake()

@@ -186,6 +186,26 @@ async def test_persona_is_created_once_and_read_whole(memory, human):
     assert await memory.persona() == "Be bold.\n"
 
 
+async def test_a_persona_that_is_there_needs_no_write(memory, human):
+    def forbid(operation):
+        raise Refused("fixed", "The persona is fixed.")
+
+    human.commit({"persona.md": "Be kind."})
+    human.git("checkout", "--detach")
+    assert await memory.ensure_persona("Be terse.") is None
+    events = []
+    memory.before(forbid)
+    memory.after(events.append)
+    assert (await memory.ensure_persona("Be terse."), events) == (None, [])
+
+
+async def test_a_persona_that_is_saved_but_not_committed_is_kept_and_named(memory, human):
+    human.save("persona.md", "Be kind.")
+    with pytest.raises(Refused, match=r"uncommitted-edit: .*persona\.md .* Commit it"):
+        await memory.ensure_persona("Be terse.")
+    assert human.sees("persona.md") == b"Be kind."
+
+
 async def test_a_write_between_pages_does_not_splice_two_personas(memory):
     await memory.ensure_persona("a" * 40_000)
 
