@@ -3,6 +3,7 @@
 import json
 from typing import Any, TypeVar
 
+from attrs import has
 from cattrs import BaseValidationError, Converter, transform_error
 from cattrs.v import format_exception
 
@@ -60,4 +61,6 @@ def encode(data: Any) -> str:
 
 
 def _describe(error: BaseException, kind: type | None) -> str:
+    if kind and has(kind) and isinstance(error, TypeError | AttributeError):
+        return "expected an object"
     return str(error) if isinstance(error, Unfit) else format_exception(error, kind)
