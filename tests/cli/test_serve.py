@@ -329,6 +329,43 @@ async def test_a_memory_folder_that_will_not_do_is_told_by_its_key_and_costs_not
         assert "renew_orchestrator" not in [entry.action for entry in await host.audit()]
 
 
+async def test_a_memory_is_known_by_its_identity_and_one_that_is_gone_is_not_made_anew(site):
+    async def seen():
+        serve = await site.start()
+        probe = await site.probe()
+        await serve.ended(signal.SIGTERM)
+        return probe["session"], probe["persona"]
+
+    site.write(bot='memory = "memory"\npersona = "You are Ada."')
+    first = await seen()
+    (site.folder / "memory").rename(site.folder / "moved")
+    serve = await site.launch()
+    assert (await serve.ended(), "`bots.ada.memory` no longer holds" in serve.output) == (1, True), serve.output
+    assert not (site.folder / "memory").exists()
+
+    site.write(bot='memory = "moved"')
+    assert await seen() == first
+
+    (site.folder / "moved").rename(site.folder / "origin")
+    Human(site.folder).git("clone", "origin", "moved")
+    session, persona = await seen()
+    assert (session != first[0], persona) == (True, "You are Ada.")
+
+
+@pytest.mark.parametrize("persona", [None, "You are Ada."])
+async def test_a_session_is_not_renewed_for_a_persona_that_is_not_committed(site, persona):
+    async with site.host() as host:
+        await host.add_bot("ada")
+        await host.attach_memory("ada", site.folder / "memory", persona=persona)
+    Human(site.folder / "memory").save("persona.md", "You are Countess Ada.")
+    site.write(bot='memory = "memory"')
+    serve = await site.launch("--renew", "ada")
+    await serve.says("persona.md has a change .* Commit it first")
+    assert await serve.ended() == 1
+    async with site.host() as host:
+        assert "renew_orchestrator" not in [entry.action for entry in await host.audit()]
+
+
 async def test_a_restored_profile_is_served_paused_until_a_human_resumes_it(site):
     async def command(*arguments):
         process = await asyncio.create_subprocess_exec(sys.executable, "-m", "botharness", *arguments, cwd=site.folder)

@@ -69,6 +69,8 @@ MISTAKES = [
     (file('[bots."bob "]'), '`bots."bob "` must be 1 to 200 characters, with no space'),
     (file(bot='persona = "Kind"'), "`bots.ada.persona` is kept in Memory"),
     (file(bot='memory = ""'), "`bots.ada.memory` must be a folder's path"),
+    (file('[bots.bob]\nmemory = "m/bob"', bot='memory = "m"'), "`bots.ada.memory` holds the Memory of `bob`"),
+    (file('[bots.bob]\nmemory = "m"', bot='workspaces = [{folder = "."}]'), "would show this bot the Memory of `bob`"),
     (file(bot='workspaces = ["."]'), "`bots.ada.workspaces[0]` must be a table"),
     (file(bot='workspaces = [{folder = "absent"}]'), "`bots.ada.workspaces[0].folder` must be a folder that exists"),
     (file(bot='workspaces = [{folder = ".", write = "false"}]'), "`bots.ada.workspaces[0].write` must be true or"),
@@ -134,3 +136,16 @@ def test_the_check_says_what_the_file_grants_however_it_was_saved(check, tmp_pat
         "  and may write first in c2",
     ]
     assert check(content.replace("\n", "\r\n").encode("utf-8-sig")).output == clean.output
+
+
+def test_a_workspace_that_reaches_a_bots_own_memory_is_pointed_out(check):
+    result = check(file('[bots.bob]\nmemory = "m"', bot='memory = "m"\nworkspaces = [{folder = "."}]'))
+    assert (result.exit_code, "can reach the Memory as files" in result.stdout) == (0, True), result.output
+
+
+def test_the_check_tells_of_a_missing_memory_extra(check, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("botharness.memory.git")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "pygit2", None)
+    assert check(file()).exit_code == 0
+    assert "`memory` extra" in check(file(bot='memory = "m"')).stderr

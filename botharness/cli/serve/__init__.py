@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack, closing
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -47,6 +48,8 @@ async def _serve(plan: Plan, *, check: bool, renew: Collection[str]) -> None:
     providers = {name: build_provider(name, table) for name, table in plan.providers.items()}
     policy, engine = build_policy(plan), await build_engine(plan)
     prepare_memory = function(plan.prepare_memory, "prepare_memory") if plan.prepare_memory else None
+    if any(bot.memory for bot in plan.bots.values()):
+        import_module("botharness.memory.git")  # So that a missing extra is told before the profile is touched.
     for line in summary(plan):
         _say(line)
     if check:

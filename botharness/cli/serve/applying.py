@@ -5,12 +5,12 @@ Grants are revoked last, since that cannot be undone for the work that has them,
 """
 
 from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
 
 from attrs import asdict, frozen
 
 from ...errors import Refused
 from ...host import Host
+from ...memory import PERSONA_PATH, Memory, MemoryRepository
 from ...providers.protocol import Provider
 from .mistakes import blaming, mistake, raise_all
 from .plan import Bot, Channel, Name, Plan
@@ -83,23 +83,30 @@ class Application:
             self.say(f"{name}'s Orchestrator begins a new Session.")
 
     async def _set_memory(self, host: Host, name: Name, bot: Bot) -> None:
-        attached = await _memory_folder(host, name)
-        if attached != bot.memory:
-            if bot.memory:
-                from ...memory.git import create_or_adopt
+        attached, wanted = await _attached(host, name), None
+        if bot.memory:
+            from ...memory.git import create_or_adopt
 
-                await create_or_adopt(bot.memory)  # A folder that will not do must not cost the bot its Session.
+            # An empty one in its place would look to the bot as if it had never known anything.
+            if attached and attached.folder == bot.memory and not (bot.memory / ".git").exists():
+                problem = "no longer holds this bot's Memory. Put that back; or, for a new one, run `git init` there"
+                raise mistake(("bots", name, "memory"), problem)
+            wanted = await create_or_adopt(bot.memory)  # A folder that will not do must not cost the bot its Session.
+        if (attached and attached.id) != (wanted and wanted.id):
             # First, since after the change nothing would show that the Session's persona is another Memory's.
             await host.renew_orchestrator(name, actor=ACTOR)
             self.say(f"{name}'s Memory changes, so its Orchestrator begins a new Session.")
-            if attached:
-                await host.detach_memory(name, actor=ACTOR)
-                self.say(f"Detached the Memory in {attached} from {name}. Its files are still there.")
+        if attached and attached != wanted:
+            await host.detach_memory(name, actor=ACTOR)
+            self.say(f"Detached the Memory that was in {attached.folder} from {name}. Nothing is deleted.")
         if bot.memory:
             memory = await host.attach_memory(name, bot.memory, persona=bot.persona, actor=ACTOR)
+            if name in self.renew and await _has_uncommitted_persona(memory):
+                message = f"{bot.memory / PERSONA_PATH} has a change that a new Session would not see. Commit it first."
+                raise Refused("uncommitted-edit", message)
             if bot.persona is not None and (await memory.persona() or "").split() != bot.persona.split():
                 self.say(
-                    f"{name}'s persona is {bot.memory / 'persona.md'}, which differs from `persona` in the file."
+                    f"{name}'s persona is {bot.memory / PERSONA_PATH}, which differs from `persona` in the file."
                     f" To change it, edit and commit that, and start with --renew {name}."
                 )
 
@@ -139,10 +146,16 @@ class Application:
                 self.say(f"Revoked {name}'s Workspace Grant {grant.id} for {grant.folder}.")
 
 
-async def _memory_folder(host: Host, bot: str) -> Path | None:
+async def _attached(host: Host, bot: str) -> MemoryRepository | None:
     try:
-        return (await host.memory(bot)).repository.folder
+        return (await host.memory(bot)).repository
     except Refused as refusal:
         if refusal.code != "memory-not-attached":
             raise
         return None
+
+
+async def _has_uncommitted_persona(memory: Memory) -> bool:
+    if await memory.persona() is None:
+        return (memory.repository.folder / PERSONA_PATH).exists()
+    return (await memory.read(PERSONA_PATH)).uncommitted

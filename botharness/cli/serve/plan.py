@@ -75,6 +75,9 @@ class Workspace:
     network: bool = False
     unconfined_shell: bool = False
 
+    def reaches(self, folder: Path) -> bool:
+        return folder.is_relative_to(self.folder) or self.folder.is_relative_to(folder)
+
 
 @frozen(kw_only=True)
 class Bot:

@@ -171,8 +171,15 @@ def _contradictions(plan: Plan, file: Path) -> Iterator[Refused]:
 def _of_bot(plan: Plan, file: Path, name: Name, bot: Bot) -> Iterator[Refused]:
     if bot.persona is not None and bot.memory is None:
         yield mistake(("bots", name, "persona"), "is kept in Memory, so it needs `memory`. Or use `instructions`")
+    others = {other: table.memory for other, table in plan.bots.items() if table.memory and table.memory != bot.memory}
+    for other, memory in others.items():
+        if bot.memory and memory.is_relative_to(bot.memory):
+            yield mistake(("bots", name, "memory"), f"holds the Memory of `{other}`. Put them side by side")
     for index, workspace in enumerate(bot.workspaces):
         key = ("bots", name, "workspaces", index)
+        for other, memory in others.items():
+            if workspace.reaches(memory):
+                yield mistake((*key, "folder"), f"would show this bot the Memory of `{other}`. Move one of the two")
         if not workspace.folder.is_dir():
             yield mistake((*key, "folder"), f"must be a folder that exists, which {workspace.folder} is not")
         homes = file.resolve(), file.parent.resolve()  # They differ if the file is a link.

@@ -14,6 +14,8 @@ def summary(plan: Plan) -> Iterator[str]:
         for workspace in bot.workspaces:
             rights = [right for right, granted in asdict(workspace).items() if granted is True]
             yield f"  Workspace {workspace.folder}: {', '.join(['read', *rights])}"
+            if bot.memory and workspace.reaches(bot.memory):
+                yield "    Its Assignments can reach the Memory as files, whatever Memory access they are given"
     for name, channel in plan.channels.items():
         yield f"Channel {name}: {', '.join(channel.bots + channel.humans) or 'nobody'}"
     for name, account in plan.providers.items():

@@ -7,7 +7,7 @@ from botharness.tools import CreateAssignment, Reply, ReportToOrchestrator, Send
 async def orchestrator(turn: Turn) -> None:
     for item in turn.items:
         match item:
-            case Message():
+            case Message() if item.text.strip():
                 await turn.call(CreateAssignment(purpose=item.text, cause=item.id))
             case Notice(kind="interrupted" | "delivery-failed"):
                 await turn.call(SendAssignmentRequest(item.session_id, "Go on.", cause=item.id))
