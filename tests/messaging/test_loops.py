@@ -227,6 +227,17 @@ async def test_a_loop_through_a_provider_stops_and_a_human_gets_through(harness,
     assert desk.posted[-1].text == "Yes"
 
 
+async def test_a_loop_stops_though_the_outside_bot_answers_in_a_new_chat_each_time(harness, play, desk):
+    await play(reply)
+    await harness.host.allow("desk", sender=ROBOT.id)
+    for number in range(20):
+        await desk.say("Out of office", chat=f"ticket-{number}", sender=ROBOT)
+        await harness.settle()
+        if len(desk.posted) == number:
+            break
+    await stopped_by(harness, "8 hops")
+
+
 async def test_a_bot_that_answers_each_failed_send_stops(harness, play, desk):
     await play(reply)
     desk.script["c1"].extend([SendRefused("Not in the chat")] * 1000)

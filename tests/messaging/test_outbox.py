@@ -273,6 +273,19 @@ async def test_a_long_text_goes_in_ordered_parts_each_under_its_own_key(office, 
     assert len({sent.key for sent in desk.posted}) == 4
 
 
+async def test_a_long_text_is_not_split_again_whole_for_each_part(office, desk):
+    desk.size = 2000
+    text, sizes, parts = "0123456789" * 10_000, [], desk.parts
+    desk.parts = lambda rest: sizes.append(len(rest)) or parts(rest)
+    await desk.say()
+    turn = await office.orchestrator.turn()
+    await turn.call(Reply(turn.items[0].id, text))
+    await turn.end()
+    await office.settle()
+    assert [part.text for part in desk.posted] == parts(text)
+    assert sum(sizes) < 10 * len(text)
+
+
 async def test_a_crash_between_parts_repeats_none(office, desk, answer):
     desk.script["c1"].extend([None, BUSY])
     await answer("a" * 10 + "b" * 10 + "c")
