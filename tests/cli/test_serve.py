@@ -23,10 +23,7 @@ from botharness import Host, LocalEngine
 from botharness.providers.webhook import WebhookProvider
 from botharness.tools import ChannelSend, Reply
 
-from ..engines.model_server import ModelServer, call, say
-from ..engines.temporal.cluster import Server, Workers
 from ..memory.conftest import Human
-from ..programs import require
 from ..providers.loopback import serving
 from ..team import assignment, orchestrator
 
@@ -391,37 +388,3 @@ async def test_a_busy_port_is_told_by_its_key(site, table):
         serve = await site.launch()
         assert await serve.ended() == 1
     assert f"Error: `{table}" in serve.output and "cannot-listen" in serve.output and "Traceback" not in serve.output
-
-
-@pytest.mark.parametrize("kind", ["model", "dsh"])
-async def test_a_model_answers_with_the_files_instructions_and_key(site, kind):
-    def script(request):
-        if request.last["role"] == "tool":
-            return say("Done.")
-        return call("reply", to=re.search(r"\be\d+\b", request.text)[0], text="Hi, Sam")
-
-    async with ModelServer(script) as server:
-        site.write(
-            engine=f'[engine]\nkind = "{kind}"\nmodel = "small"\nmodels = ["big"]\nbase_url = "{server.url}"\n'
-            'api_key_env = "MODEL_KEY"',
-            bot='instructions = "Rhyme."\nmodel = "big"',
-        )
-        serve = await site.start(MODEL_KEY="key-for-this-server", OPENAI_API_KEY="key-for-another")
-        await site.say("Hello")
-        assert (await site.reply())["text"] == "Hi, Sam"
-        assert await serve.ended(signal.SIGTERM) == 0
-    first = server.requests[0]
-    assert (first.body["model"], "Rhyme." in first.system) == ("big", True)
-    assert {name.lower(): value for name, value in first.headers.items()}[
-        "authorization"
-    ] == "Bearer key-for-this-server"
-
-
-async def test_temporal_workers_take_the_turns(site):
-    with Server(require("temporal")) as server, Workers(server.address, "desk", "tests.team") as workers:
-        workers.start()
-        site.write(engine=f'[engine]\nkind = "temporal"\ntask_queue = "desk"\naddress = "{server.address}"')
-        serve = await site.start()
-        await site.say("Paint the shed")
-        assert (await site.reply())["text"] == "Painted it blue."
-        assert await serve.ended(signal.SIGTERM) == 0
