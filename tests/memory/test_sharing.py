@@ -156,3 +156,26 @@ async def test_a_human_committing_at_the_same_time_reverts_nothing(memory, human
     await committing
     assert len(human.git("ls-tree", "HEAD").splitlines()) == 16 + written
     human.finds_all_in_order()
+
+
+async def test_a_commit_is_on_disk_before_it_is_announced(memory, human, monkeypatch):
+    flushed, announced, fsync = [], [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: fsync(file) or flushed.append(os.fstat(file).st_ino))
+    memory.after(lambda _: announced.extend(flushed))
+    await memory.write("people/sam.md", "Likes tea")
+    git = human.folder / ".git"
+    ids = human.git("rev-list", "--objects", "--no-object-names", "HEAD").split()
+    objects = [git / "objects" / id[:2] / id[2:] for id in ids]
+    files = [*objects, git / "refs/heads/main", git / "index", human.folder / "people/sam.md"]
+    assert len(objects) == 4
+    assert [path for file in files for path in (file, file.parent) if path.stat().st_ino not in announced] == []
+
+
+async def test_a_branch_that_a_human_moves_during_a_write_is_not_overwritten(memory, human, monkeypatch):
+    await memory.write("a.md", "one")
+    theirs, fsync = human.git("commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Mine"), os.fsync
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", lambda file: fsync(file) or human.git("update-ref", "HEAD", theirs))
+        assert await refusal(memory.write("a.md", "two")) == "memory-busy"
+    assert human.git("rev-parse", "HEAD") == theirs
+    human.finds_all_in_order()

@@ -1,7 +1,9 @@
 """Attachments: stored by content, outside the database, and read only by those who were given the message."""
 
+import asyncio
 from hashlib import sha256
 
+from botharness import Refused
 from botharness.providers.protocol import AttachmentReference
 from botharness.tools import ReadAttachment
 
@@ -80,3 +82,20 @@ async def test_a_providers_file_is_fetched_once_and_one_that_is_gone_costs_no_me
     ]
     assert desk.fetched == ["f1", "f2"]
     assert (await turn.call(ReadAttachment(turn.items[0].id, "plan.txt"))).text == "Plan"
+
+
+async def test_a_file_is_asked_for_again_after_a_passing_failure(office, desk):
+    desk.files["f1"], fetch = b"Plan", desk.fetch
+
+    async def fail_once(*_):
+        desk.fetch = fetch
+        failed.set()
+        raise Refused("attachment-unavailable", "Busy.", retryable=True)
+
+    desk.fetch, failed = fail_once, asyncio.Event()
+    said = asyncio.create_task(desk.say(attachments=(AttachmentReference(locator="f1", name="plan.txt"),)))
+    await failed.wait()
+    await office.advance(1)
+    await said
+    [message] = await office.heard()
+    assert await office.host.read_attachment(message.attachments[0]) == b"Plan"

@@ -187,3 +187,28 @@ async def test_text_in_any_script_comes_and_goes_exactly(office, desk):
     await turn.call(Reply(turn.items[0].id, turn.items[0].text))
     await turn.end()
     assert texts(desk.posted) == [text + "\ufffd"]
+
+
+async def test_a_reply_is_shown_after_its_message_though_the_providers_clock_is_ahead(office, desk):
+    await desk.say("Hello", at=office.clock.now() + 60)
+    turn = await office.orchestrator.turn()
+    await turn.call(Reply(turn.items[0].id, "Hi"))
+    assert await chat(office) == ["Hello", "Hi"]
+
+
+async def test_a_quote_of_the_bots_message_names_it(office, desk):
+    await desk.say()
+    turn = await office.orchestrator.turn()
+    sent = await turn.call(Reply(turn.items[0].id, "Hi"))
+    await turn.end()
+    await office.settle()
+    await desk.say("What do you mean?", reply_to="out-1")
+    assert [item.reply_to for item in await office.heard()] == [sent.id]
+
+
+async def test_only_the_last_thousand_strangers_and_early_revisions_are_kept(office, desk):
+    await desk.edit("late", "Edited")
+    await asyncio.gather(*(desk.say(sender=f"eve{number}") for number in range(1001)))
+    assert len(await office.host.strangers()) == 1000
+    await desk.say("As first said", id="late")
+    assert texts(await office.heard()) == ["As first said"]

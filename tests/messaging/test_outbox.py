@@ -265,6 +265,15 @@ async def test_an_unknown_outcome_is_not_repeated_outside_the_window(office, des
     assert (desk.posted, await office.heard()) == ([], [])
 
 
+@with_a_window
+async def test_each_part_has_its_own_window_and_its_own_doubt(office, desk, answer):
+    desk.script["c1"].extend([evolve(BUSY, retry_after=3600), None, LOST, None, GONE])
+    await answer("a" * 10 + "b" * 10 + "c")
+    await office.advance(3610)
+    assert texts(desk.posted) == ["a" * 10, "b" * 10]
+    assert [type(item) for item in await office.heard()] == [Undelivered]
+
+
 async def test_a_long_text_goes_in_ordered_parts_each_under_its_own_key(office, desk, answer):
     desk.script["c1"].extend([None, BUSY])
     await answer("a" * 10 + "界" * 10 + "c" * 5, "Next")
