@@ -6,7 +6,7 @@ import pytest
 
 from botharness.tools import ChannelSend, InboxRead, SendAssignmentRequest, SendDm
 
-from ..team import refused, texts
+from ..team import PATIENCE, refused, texts
 
 
 @pytest.mark.parametrize(
@@ -76,4 +76,4 @@ async def test_waiting_for_a_reply_ends_when_the_bot_is_removed(team):
     await team.host.remove_bot("ada")
 
     with refused("ignored", "removed"):
-        await waiting
+        await asyncio.wait_for(waiting, PATIENCE)
