@@ -130,8 +130,17 @@ class Turn:
         return result
 
     async def _save_state(self) -> None:
+        if "state" in self.__dict__:
+            async with self._saving:  # Else calls made together would each write the same change.
+                await self._save_changes()
+
+    @cached_property
+    def _saving(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
+    async def _save_changes(self) -> None:
         # A task that outlives its turn must not put stale state over that of the turns after it.
-        if "state" not in self.__dict__ or self._returned:
+        if self._returned:
             return
         if not isinstance(self.state, dict):
             raise invalid("turn.state", "must be a dict")
