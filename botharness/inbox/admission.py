@@ -41,14 +41,14 @@ CREATE TABLE admissions (
     revision INTEGER, repeats INTEGER NOT NULL,
     due_at REAL, held INTEGER NOT NULL, steers INTEGER NOT NULL, foldable INTEGER NOT NULL, fresh INTEGER NOT NULL,
     attempts INTEGER NOT NULL, crashes INTEGER NOT NULL, passes INTEGER NOT NULL, until_capacity INTEGER NOT NULL,
-    recalled INTEGER NOT NULL, has_calls INTEGER NOT NULL, reason TEXT, deferrals INTEGER NOT NULL,
+    recalled INTEGER NOT NULL, has_calls INTEGER NOT NULL, reason TEXT, deferral INTEGER NOT NULL,
     lane TEXT, alarm REAL, unit INTEGER, promised INTEGER NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX admissions_by_event ON admissions (event, bot);
 CREATE INDEX admissions_by_lane ON admissions (bot, lane) WHERE lane IS NOT NULL;
 CREATE INDEX admissions_by_alarm ON admissions (alarm) WHERE alarm IS NOT NULL;
 CREATE INDEX admissions_by_unit ON admissions (unit) WHERE unit IS NOT NULL;
-CREATE INDEX admissions_deferred ON admissions (bot, deferrals) WHERE lane = 'deferred';
+CREATE INDEX admissions_deferred ON admissions (bot, deferral) WHERE lane = 'deferred';
 CREATE INDEX admissions_promised ON admissions (promised) WHERE promised;
 CREATE INDEX admissions_stuck ON admissions (lane) WHERE lane = 'capacity' OR lane = 'repair' OR lane = 'halted';
 """
@@ -121,7 +121,7 @@ class Admission(Row, AdmissionModel):
     fresh: bool = True
     attempts: int = 0
     crashes: int = 0
-    deferrals: int = 0
+    deferral: int = 0
     passes: int = 0
     until_capacity: bool = False
     recalled: bool = False
@@ -257,7 +257,7 @@ class Admission(Row, AdmissionModel):
         self.crashes += 1
 
     def note_deferral(self, cue: Deferral) -> None:
-        self.deferrals += 1
+        self.deferral = self.store.next_id()  # Only to order them.
         # Deferring for a slot that is already free would spin, so after a few passes it waits for a wake.
         self.passes = self.passes + 1 if cue.until_capacity and cue.slot_is_free else 0
         self.until_capacity = cue.until_capacity and self.passes <= MAX_PASSES

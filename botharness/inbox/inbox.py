@@ -153,8 +153,8 @@ class Inbox:
 
     def turn_input(self, bot: int) -> Input:
         """What is due, and in the room left, what rides along with any wake."""
-        # The least deferred go first, so that all get their turn when they do not all fit.
-        sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferrals, id LIMIT +?"
+        # Those deferred longest ago go first, so that all get their turn when they do not all fit.
+        sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferral, id LIMIT +?"
         deferred = self.admissions.find(sql, (bot, MAX_TURN_ITEMS))
         candidates = self._lanes(bot, Lane.TURN, Lane.STEP) + self._lanes(bot, Lane.DIGEST) + deferred
         return self._fitting(candidates)
