@@ -92,3 +92,19 @@ async def test_request_taken_by_a_step_that_outlives_its_turn_gets_a_turn_of_its
         await work.end()
     assert texts(seen) == ["Use blue"]
     assert set(kinds(await team.heard())) == {"settled"}
+
+
+async def test_concurrent_calls_save_a_changed_state_once_and_keep_their_order(team, monkeypatch):
+    turn = await team.wake("Count")
+    saved, save, numbers = [], turn.port.save_state, [str(n) for n in range(20)]
+
+    async def counted(state):
+        saved.append(state)
+        await save(state)
+
+    monkeypatch.setattr(turn.port, "save_state", counted)
+    turn.state["colour"] = "blue"
+    await asyncio.gather(*(turn.call(Reply(to=turn.items[0].id, text=number)) for number in numbers))
+
+    assert len(saved) == 1
+    assert texts(await team.host.read_dm("ada", "sam")) == ["Count", *numbers]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from botharness.tools import ChannelSend, InboxRead, SendAssignmentRequest, SendDm
+from botharness.tools import ChannelSend, InboxDecide, InboxRead, SendAssignmentRequest, SendDm
 
 from ..team import PATIENCE, refused, texts
 
@@ -77,3 +77,28 @@ async def test_waiting_for_a_reply_ends_when_the_bot_is_removed(team):
 
     with refused("ignored", "removed"):
         await asyncio.wait_for(waiting, PATIENCE)
+
+
+async def test_more_deferred_items_than_fit_a_turn_take_turns_to_come_back(harness):
+    returned = set()
+
+    async def defers(turn):
+        for item in turn.items:
+            if item.text != "Wake up":
+                returned.add(item.id)
+                await turn.call(InboxDecide(item.id, "deferred"))
+
+    async def send(text):
+        id = await host.send_dm("ada", text, sender="sam")
+        await host.idle()
+        return id
+
+    host = await harness.open(orchestrator=defers, assignment=defers)
+    await host.add_bot("ada")
+    deferred = {await send(str(n)) for n in range(25)}
+    returned.clear()
+
+    await send("Wake up")
+    await send("Wake up")
+
+    assert returned == deferred
