@@ -28,6 +28,8 @@ _FOR_DISPLAY = {
     *("digest", "aim", "salt", "chars"),
 }
 _NEARLY_SPENT = 32
+_PAST_A_FULL_TURN = {"deferral"}
+"""It orders the deferred items only when they do not all fit one turn, which no scope comes near."""
 
 
 def fingerprint(world: World) -> bytes:
@@ -69,7 +71,7 @@ def _live_rows(db: Picture) -> list[Any]:
 
 @cache
 def _shown(fields: tuple[str, ...]) -> Any:
-    columns = [n for n, name in enumerate(fields) if name not in _FOR_DISPLAY]
+    columns = [n for n, name in enumerate(fields) if name not in _FOR_DISPLAY | _PAST_A_FULL_TURN]
     return itemgetter(*columns, columns[0])
 
 

@@ -72,7 +72,8 @@ class AssignmentMoves(World):
         cause = self.event_id(item) if item else None
         session = self.session(bot)
         grants = [f"{ids.GRANT}{row.id}" for row in self.db.grants.values() if row.bot == self.bot_of(session)]
-        self.call(session, CreateAssignment("Paint", cause, key or None, *grants[-1:]))
+        workspace = grants[-1] if grants else None
+        self.call(session, CreateAssignment("Paint", cause=cause, continuity_key=key or None, workspace=workspace))
 
     @move(lambda world: [f"{target} {mode}" for target in _targets(world) for mode in RequestMode], weight=6)
     def request(self, bot: str, assignment: str, mode: str) -> None:

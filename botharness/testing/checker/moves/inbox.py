@@ -70,7 +70,7 @@ class InboxMoves(World):
     @move(lambda world: world.bots(), weight=0.1)
     def update_bot(self, bot: str) -> None:
         """The application gives {bot} new instructions."""
-        self.command("update_bot", SAM.id, bot, f"Rule {len(self.trace)}", None)
+        self.command("update_bot", SAM.id, bot, f"{self.db.named('bots', bot).instructions or 'Work'}!", None)
 
     @move(_policies, weight=0.2)
     def set_wake(self, bot: str, source: str, wake: str) -> None:
