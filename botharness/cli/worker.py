@@ -51,7 +51,11 @@ def _load(name: str) -> ModuleType:
     if not all(part.replace("-", "_").isidentifier() for part in dotted.split(".")):
         raise Refused("agents-not-found", f"{name!r} is neither a module's name nor a .py file. Give one of those.")
     sys.path.insert(0, str(folder.absolute()))
-    module = import_module(dotted)
+    try:
+        module = import_module(dotted)
+    except ModuleNotFoundError as error:
+        message = f"{name} cannot be imported: {error}. Check the name, the current folder and what is installed."
+        raise Refused("agents-not-found", message) from error
     if missing := [f"`{role}`" for role in Role if not hasattr(module, role)]:
         raise Refused("agents-not-found", f"{name} has no {' and no '.join(missing)}. Define both agents there.")
     return module

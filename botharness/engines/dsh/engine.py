@@ -5,18 +5,19 @@ profile's Session log and wait there, and the runtime is handed each one at the 
 """
 
 import asyncio
-import math
 from collections.abc import Iterable
 
 from ...errors import invalid
 from ...text import checked_int, checked_name, checked_text
 from ...tools.base import checked_choice
+from ..credentials import Credentials
+from ..endpoint import checked_base_url, checked_timeout
 from ..local import LocalEngine
 from ..protocol import EngineHost, Outcome, TurnEnded
 from ..turn import Turn
 from .play import Play
 from .runtime import Runtime, RuntimeLost
-from .settings import Api, Settings, checked_key, checked_url
+from .settings import Api, Settings, key_for
 
 FOLDER = "dsh"
 
@@ -48,14 +49,12 @@ class DshEngine(LocalEngine):
         max_output_tokens: int | None = None,
         warm_sessions: int = 16,
     ) -> None:
-        base_url = None if base_url is None else checked_url(base_url)
+        base_url = None if base_url is None else checked_base_url("base_url", base_url, key_goes_in="api_key")
         api = checked_choice("api", api or (Api.OPENAI if base_url else Api.MESSAGES), Api)
         if api is Api.OPENAI and not base_url:
             raise invalid("base_url", 'is required when api is "openai"')
         if isinstance(models, str):
             raise invalid("models", "must be a list of names")
-        if type(request_timeout) not in (int, float) or not (math.isfinite(request_timeout) and request_timeout > 0):
-            raise invalid("request_timeout", "must be a positive number of seconds")
         checked_int("context_tokens", context_tokens, 8_000, 10**8)
         output = context_tokens // 8 if max_output_tokens is None else max_output_tokens
         self._settings = Settings(
@@ -66,13 +65,14 @@ class DshEngine(LocalEngine):
             max_steps=checked_int("max_steps", max_steps, 1, 10**6),
             max_tokens=checked_int("max_tokens", max_tokens, 1, 10**12),
             # The runtime's timers overflow at 24 days.
-            request_timeout=min(request_timeout, 10**6),
+            request_timeout=min(checked_timeout(request_timeout), 10**6),
             retries=checked_int("retries", retries, 0, 100),
             context_tokens=context_tokens,
             max_output_tokens=checked_int("max_output_tokens", output, 1, context_tokens // 2),
             warm_sessions=checked_int("warm_sessions", warm_sessions, 0, 10_000),
         )
-        self._key = checked_key(api_key, base_url)
+        self._key = key_for(base_url, api_key)
+        self._credentials = Credentials([("api_key", self._key)])
         self._runtime: Runtime | None = None
         self._closing: set[asyncio.Future[None]] = set()
         super().__init__(orchestrator=self._take_turn, assignment=self._take_turn, models=self._settings.models)
@@ -96,9 +96,9 @@ class DshEngine(LocalEngine):
     async def _take_turn(self, turn: Turn) -> str | TurnEnded:
         if self._runtime is None or self._runtime.lost:
             self._retire_runtime()
-            self._runtime = Runtime(self._folder, self._settings, self._key)
+            self._runtime = Runtime(self._folder, self._settings, self._key, self._credentials)
         try:
-            return await Play(turn, self._settings, self._key).on(self._runtime)
+            return await Play(turn, self._settings, self._credentials).on(self._runtime)
         except RuntimeLost:
             return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED, "The DSH runtime ended during the turn.")
 

@@ -58,7 +58,7 @@ async function* watched(session, next, { request_timeout }, watcher) {
   try {
     for await (const chunk of next()) {
       if (chunk.type === 'usage') usage = chunk.usage
-      yield chunk.reason?.failure ? withoutKey(chunk) : chunk
+      yield chunk.reason?.failure ? amended(chunk) : chunk
     }
   } finally {
     clearTimeout(deadline)
@@ -68,10 +68,13 @@ async function* watched(session, next, { request_timeout }, watcher) {
   }
 }
 
-// Servers quote a key that they refuse, whole or in part, and DSH writes failures to its log.
-function withoutKey(chunk) {
+function amended(chunk) {
   const { failure } = chunk.reason
+  // Servers quote a key that they refuse, whole or in part, and DSH writes failures to its log.
   const key = process.env[KEY_VARIABLE]
-  const message = failure.code === 'AUTH' ? 'The key was refused' : failure.message.replaceAll(key, '[credential hidden]')
-  return { ...chunk, reason: { ...chunk.reason, failure: { ...failure, message } } }
+  const said = key.length < 5 ? failure.message : failure.message.replaceAll(key, '[credential hidden]')
+  const message = failure.code === 'AUTH' ? 'The key was refused' : said
+  // Models often end a turn with no words. DSH would retry that, but not a code that it does not know.
+  const code = failure.code === 'EMPTY_RESPONSE' ? 'SILENT' : failure.code
+  return { ...chunk, reason: { ...chunk.reason, failure: { ...failure, code, message } } }
 }

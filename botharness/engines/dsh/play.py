@@ -2,28 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
-
-from attrs import frozen
+from typing import Any
 
 from ...errors import Refused, invalid
 from ...items import Item
 from ...text import clip, well_formed
-from ...tools.base import TOOLS, Tool, parse_tool
-from ...wire import converter, result_json
-from ..prompts import (
-    SHOWN_ASKS,
-    SUBAGENT_PROMPT,
-    Undecided,
-    offered_schema,
-    render_input,
-    render_recap,
-    render_result,
-    role_prompt,
-)
-from ..protocol import Delivery, Role, SubagentChanged, TokensUsed
+from ...tools.base import TOOLS, Tool
+from ...wire import result_json
+from ..credentials import Credentials
+from ..model_turn import Allowance, RunSubagent, entered, subagent_task, untold, use_workspace, with_standing_facts
+from ..prompts import SUBAGENT_PROMPT, Undecided, offered_schema, render_input, render_recap, render_result, role_prompt
+from ..protocol import Role, SubagentChanged
 from ..turn import Turn
-from ..workspace import WORKSPACE_TOOLS, call_workspace_tool, workspace_tools
+from ..workspace import WORKSPACE_TOOLS, workspace_tools
 from .messages import (
     Call,
     CallResult,
@@ -39,36 +30,25 @@ from .messages import (
     Used,
 )
 from .runtime import Runtime
-from .settings import ApiKey, Settings, explain
+from .settings import Settings, explain
 
 _LOGGED_CHARS = 4000
 _RECAPPED = 4
-
-
-class _RuntimeTool(Tool[Any]):
-    __slots__ = ()
-    registry: ClassVar[dict[str, Any]] = {}
-
-
-@frozen
-class RunSubagent(_RuntimeTool):
-    """Have a subagent do part of your work in your Workspace, and wait for its answer. Several can run at once."""
-
-    task: Annotated[str, "All that it needs to know: it sees none of your history."]
+_AT_REST = ("completed", "SILENT")
 
 
 class Play:
-    def __init__(self, turn: Turn, settings: Settings, key: ApiKey) -> None:
+    def __init__(self, turn: Turn, settings: Settings, credentials: Credentials) -> None:
         self._turn = turn
         self._settings = settings
-        self._key = key
+        self._credentials = credentials
         self._other_models = settings.models[1:]
         self._undecided = Undecided(turn.items, turn.committed)
         self._note: str | None = None
         """Words of ours that lead the next step's input."""
         self._opened = False
         self._words = ""
-        self._steps = self._tokens = 0
+        self._allowance = Allowance(turn, settings.max_steps, settings.max_tokens)
         self._subagents: dict[str, str] = {}
 
     async def on(self, runtime: Runtime) -> str:
@@ -77,8 +57,8 @@ class Play:
         try:
             while True:
                 ended = await runtime.play(self._turn.session_id, spec, self._answer)
-                if ended.code != "completed":
-                    raise explain(ended, self._settings)
+                if ended.code not in _AT_REST:
+                    raise explain(ended, self._settings, self._credentials)
                 self._note = None if self._turn.ended else self._undecided.reminder(self._words)
                 if self._note is None:
                     return self._words
@@ -94,7 +74,7 @@ class Play:
         hosts = [_offer(TOOLS[name], offered_schema(name, session, **usable)) for name in session.tools]
         workspace = tuple(map(_offer, workspace_tools(session.workspace)))
         delegation = [_offer(RunSubagent)] if session.role is Role.ASSIGNMENT else []
-        prompt = self._key.hidden_in(role_prompt(session, instructions=self._settings.instructions))
+        prompt = self._credentials.hidden_in(role_prompt(session, instructions=self._settings.instructions))
         main = Equipment(prompt, (*hosts, *workspace, *delegation))
         return SessionSpec(session.model or models[0], main, Equipment(SUBAGENT_PROMPT, workspace))
 
@@ -107,71 +87,41 @@ class Play:
             case Subagent():
                 self._announce(question)
             case Used(input_tokens, output_tokens):
-                self._tokens += input_tokens + output_tokens
-                self._turn.port.emit(TokensUsed(self._turn.session_id, input_tokens, output_tokens))
+                self._allowance.spend(input_tokens, output_tokens)
             case Said(text) if text.strip():
-                self._words = self._key.hidden_in(well_formed(text.strip()))
+                self._words = self._credentials.hidden_in(well_formed(text.strip()))
                 await self._turn.port.record("said", [clip(self._words, _LOGGED_CHARS)])
         return None
 
     async def _step(self, step: Step) -> StepInput:
-        self._count_step()
+        self._allowance.take_step()
         turn = self._turn
         if step.subagent_id:
             await turn.port.ensure_running()
             return StepInput()
         opening, self._opened = not self._opened, True
         items: Sequence[Item]
-        if not opening:
+        if opening:
+            items = await self._opening(step.last_item)
+        else:
             items = await turn.step()
             self._undecided.add(items)
-        elif turn.session.role is Role.ASSIGNMENT:
-            items = await self._since(step.last_item)
+        if opening or step.compacted:
+            text = with_standing_facts(turn, items, self._other_models, opening=opening)
         else:
-            items = turn.items
-        text = self._with_standing_facts(items, opening) if opening or step.compacted else render_input(items)
+            text = render_input(items)
         text, self._note = "\n\n".join(filter(None, [self._note, text])), None
-        return StepInput(self._key.hidden_in(text), items[-1].id if items else None)
+        return StepInput(self._credentials.hidden_in(text), items[-1].id if items else None)
 
-    def _count_step(self) -> None:
-        if self._steps >= (cap := self._settings.max_steps):
-            raise Refused("step-limit", f"The turn took all its {cap:,} steps. Resume it, or raise max_steps.")
-        if self._tokens >= (cap := self._settings.max_tokens):
-            raise Refused("token-limit", f"The turn used all its {cap:,} tokens. Resume it, or raise max_tokens.")
-        self._steps += 1
-
-    async def _since(self, last_item: str | None) -> list[Item]:
-        """The requests that DSH's history lacks: this turn's, led by any whose turn was cut off before DSH got them."""
-        port, wanted = self._turn.port, len(self._turn.items) + 1
-        if last_item is None and (await port.recall("tool", 1) or await port.recall("said", 1)):
-            # The Session has worked, so DSH's log is gone, as after a restore. Old requests must not look new.
-            begun = [item for item in await self._entered(wanted + _RECAPPED) if item not in self._turn.items]
+    async def _opening(self, last_item: str | None) -> Sequence[Item]:
+        turn, port = self._turn, self._turn.port
+        is_new = last_item is None and turn.session.role is Role.ASSIGNMENT
+        if is_new and (await port.recall("tool", 1) or await port.recall("said", 1)):
+            # The Session has worked, so DSH's log is gone. Old requests must not look new.
+            begun = [item for item in await entered(port, len(turn.items) + 1 + _RECAPPED) if item not in turn.items]
             self._note = render_recap([render_input(begun)])
-            return list(self._turn.items)
-        while True:
-            items = await self._entered(wanted)
-            ids = [item.id for item in items]
-            if last_item in ids:
-                return items[ids.index(last_item) + 1 :]
-            if len(items) < wanted:
-                return items
-            wanted *= 2
-
-    async def _entered(self, deliveries: int) -> list[Item]:
-        entered = await self._turn.port.recall("input", deliveries)
-        return [item for text in entered for item in converter.structure(json.loads(text), Delivery).items]
-
-    def _with_standing_facts(self, items: Sequence[Item], opening: bool) -> str:
-        """With an Orchestrator's open asks and grants, which a summary of its history might leave out."""
-        turn = self._turn
-        return render_input(
-            items,
-            open_asks=turn.port.open_asks(SHOWN_ASKS + 1),
-            workspaces=turn.workspaces,
-            models=self._other_models if turn.session.role is Role.ORCHESTRATOR else None,
-            recovery=opening and turn.recovery,
-            committed=turn.committed if opening else (),
-        )
+            return turn.items
+        return await untold(turn, last_item)
 
     async def _call(self, call: Call) -> CallResult:
         turn, port = self._turn, self._turn.port
@@ -180,15 +130,12 @@ class Play:
                 raise Refused("turn-ended", "Your turn had already ended, so this call was not run.")
             arguments = _arguments(call)
             if call.name == RunSubagent.tool_name:
-                tool = parse_tool(call.name, arguments, RunSubagent.registry)
-                assert isinstance(tool, RunSubagent)
+                task = subagent_task(arguments)
                 await port.ensure_running()
-                return CallResult(task=Task(clip(tool.task, 80), tool.task))
+                return CallResult(task=Task(clip(task, 80), task))
             if call.name in WORKSPACE_TOOLS:
-                await port.record("tool", [self._key.hidden_in(f"{call.name}({clip(call.arguments, 400)})")])
-                await port.ensure_running()
-                grant = await port.workspace_grant()
-                result = await call_workspace_tool(call.name, arguments, grant=grant, profile=port.profile_folder)
+                await port.record("tool", [f"{call.name}({clip(self._credentials.hidden_in(call.arguments), 400)})"])
+                result = await use_workspace(port, call.name, arguments)
             elif call.subagent_id:
                 raise Refused("unknown-tool", f"A subagent has no tool named {call.name}.")
             else:
@@ -196,7 +143,7 @@ class Play:
                 self._undecided.note(call.name, arguments, result)
         except Refused as refusal:
             result = result_json(refusal)
-        return CallResult(self._key.hidden_in(render_result(result)), ends_turn=turn.ended)
+        return CallResult(self._credentials.hidden_in(render_result(result)), ends_turn=turn.ended)
 
     def _announce(self, subagent: Subagent) -> None:
         id, label = subagent.subagent_id, subagent.label

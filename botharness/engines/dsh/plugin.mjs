@@ -33,6 +33,7 @@ export async function apply(ctx) {
   const plays = new Map() // Session id -> the turn that it is playing
   const warm = new Map() // Session id -> an idle Session that is still open, longest idle first
   const closing = new Map() // Session id -> its release, while that is under way
+  const silent = new Set() // Subagents that ended with no words, which DSH counts as a failure
   const configured = Promise.withResolvers()
 
   // Subagents need this service. The stock one would tell the model of a folder that no tool of ours uses.
@@ -80,6 +81,7 @@ export async function apply(ctx) {
     await announce(true)
     try {
       const { stopReason, output } = await child.result
+      if (silent.delete(child.childId)) return 'The subagent finished, and gave no answer.'
       if (stopReason !== 'completed') throw new Error(`The subagent did not finish (${stopReason}).`)
       return textOf(output)
     } finally {
@@ -106,6 +108,8 @@ export async function apply(ctx) {
   })
 
   ctx.on('session/event', (session, { type, data }) => {
+    const endedSilently = type === 'turn/end' && data.reason.error?.code === 'SILENT'
+    if (endedSilently && session.header.parentSession) silent.add(session.id)
     const play = plays.get(session.id)
     if (!play?.open) return
     if (type === 'user/message') play.open.lastItem = data.source.lastItem ?? play.open.lastItem

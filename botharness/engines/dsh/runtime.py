@@ -16,8 +16,9 @@ from typing import Any
 from ...errors import Refused, needs_extra
 from ...text import printable
 from ...wire import converter, to_json
+from ..credentials import Credentials
 from .messages import QUESTIONS, Ended, Question, SessionSpec
-from .settings import ApiKey, Settings
+from .settings import Settings
 
 with needs_extra("dsh"):
     from deepseek_harness import HarnessClient, HarnessConfig, IncomingRequest
@@ -54,11 +55,11 @@ class _Client(HarnessClient):
 class Runtime:
     """It starts at once and is never restarted: when it is `lost`, close it and make another."""
 
-    def __init__(self, folder: Path, settings: Settings, key: ApiKey) -> None:
+    def __init__(self, folder: Path, settings: Settings, key: str, credentials: Credentials) -> None:
         self.lost = False
         self._closed = False
         self._start_failure: str | None = None
-        self._key = key
+        self._credentials = credentials
         self._settled = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._inboxes: dict[str, asyncio.Queue[IncomingRequest | None]] = {}
@@ -169,7 +170,7 @@ class Runtime:
 
     def _lose(self, error: Exception) -> None:
         self.lost = True
-        cause = printable(self._key.hidden_in(str(error))[-2000:])
+        cause = printable(self._credentials.hidden_in_error(str(error))[-2000:])
         if not self._settled.is_set():
             self._start_failure = cause
             self._settle()
@@ -179,11 +180,11 @@ class Runtime:
             inbox.put_nowait(None)
 
 
-def _config(folder: Path, key: ApiKey) -> HarnessConfig:
+def _config(folder: Path, key: str) -> HarnessConfig:
     home = str(folder / "home")
     environment = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
     environment |= {"HOME": home, "USERPROFILE": home, "DSH_TELEMETRY_DISABLED": "1"}
-    environment["BOTHARNESS_MODEL_KEY"] = key.secret
+    environment["BOTHARNESS_MODEL_KEY"] = key
     return HarnessConfig(
         profile="sdk-minimal",
         patches=(str(Path(__file__).with_name("patch.yml")),),

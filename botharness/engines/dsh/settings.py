@@ -2,12 +2,13 @@
 
 import os
 from enum import StrEnum
-from urllib.parse import urlsplit
 
-from attrs import field, frozen
+from attrs import frozen
 
-from ...errors import Refused, invalid
+from ...errors import Refused
 from ...text import clip, well_formed
+from ..credentials import Credentials
+from ..endpoint import NO_KEY, checked_key
 from .messages import Ended
 
 KEY_VARIABLE = "DEEPSEEK_API_KEY"
@@ -37,41 +38,19 @@ class Settings:
     warm_sessions: int
 
 
-@frozen
-class ApiKey:
-    secret: str = field(repr=False)
-
-    def hidden_in(self, text: str) -> str:
-        # A short key is a placeholder, such as "none", and hiding it would garble ordinary text.
-        return text.replace(self.secret, "[credential hidden]") if len(self.secret) >= 12 else text
-
-
-def checked_key(api_key: str | None, base_url: str | None) -> ApiKey:
+def key_for(base_url: str | None, api_key: str | None) -> str:
     """DeepSeek's key is taken from the environment for DeepSeek alone, so that no other server is sent it."""
     if api_key is None:
         api_key = "" if base_url else os.environ.get(KEY_VARIABLE, "")
-    if not isinstance(api_key, str) or not ((key := api_key.strip()).isascii() and key.isprintable()):
-        raise invalid("api_key", "must be one line of ASCII text")
-    if not key and not base_url:
+    if not (key := checked_key("api_key", api_key)) and not base_url:
         raise Refused("model-key", f"DeepSeek's API needs a key. Set {KEY_VARIABLE}, or pass api_key.")
-    return ApiKey(key or "none")  # The runtime insists on one, even for a server that does not.
+    return key or NO_KEY
 
 
-def checked_url(base_url: str) -> str:
-    try:
-        url = urlsplit(str(base_url).strip())
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        usable = False
-    if not usable or "@" in url.netloc or url.query or url.fragment:
-        raise invalid("base_url", "must be like http://127.0.0.1:8080/v1, with no password or query; use api_key")
-    return url.geturl().rstrip("/")
-
-
-def explain(ended: Ended, settings: Settings) -> Refused:
+def explain(ended: Ended, settings: Settings, credentials: Credentials) -> Refused:
     """A turn that DSH ended early, as one line that names the fix."""
     server = f"The server at {settings.base_url}" if settings.base_url else "DeepSeek's API"
-    said = clip(" ".join(well_formed(ended.message).split()), 500)
+    said = clip(" ".join(credentials.hidden_in_error(well_formed(ended.message)).split()), 500)
     match ended.code:
         case "AUTH":
             # Servers quote part of a wrong key, which no search for the whole key would find.

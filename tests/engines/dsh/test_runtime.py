@@ -181,6 +181,21 @@ async def test_old_requests_do_not_look_new_when_the_runtime_has_lost_its_logs(s
     assert "You had already begun on this input" in text and marks_in(text) == ["a", "b"]
 
 
+async def test_old_requests_do_not_look_new_when_the_history_is_ahead_of_the_session_log(staged):
+    """A plain copy of a live profile takes the two at different moments."""
+    stage, server = await staged(lambda _: say("Done."))
+    log, copy = stage.folder / "sessions.db", stage.folder / "copy"
+    for name, copying in ("a", (log, copy)), ("b", (copy, log)):
+        await stage.deliver(name)
+        await stage.finish()
+        await stage.engine.close()
+        shutil.copy(*copying)
+        await stage.engine.start(stage)
+    await stage.deliver("c")
+    await stage.finish()
+    assert marks_in(told(server.requests[-1])) == ["a", "b", "c"]
+
+
 async def test_profile_can_be_moved(tmp_path):
     async with SERVERS["messages"](lambda _: say("Noted.")) as server:
         for name in "ab":

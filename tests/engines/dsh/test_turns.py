@@ -6,10 +6,10 @@ import re
 
 from attrs import evolve
 
-from botharness.engines.protocol import TurnEnded
+from botharness.engines.protocol import TurnEnded, WorkspaceGrant
 from botharness.testing.engine_stage import ASSIGNMENT
 from botharness.tools import TOOLS
-from tests.engines.model_server import call, say
+from tests.engines.model_server import Failure, call, say
 from tests.programs import require
 
 from .servers import KEY, news, told
@@ -155,3 +155,30 @@ async def test_workspace_tools_keep_to_the_grant_until_it_is_revoked(hosted, tmp
     assert codes == [None, "outside-workspace", "outside-workspace", None, None, "grant-revoked"]
     assert (tmp_path / "note.txt").read_text() == "hello"
     assert "hello" in results[4] and "botharness.db" not in results[4] and KEY not in "".join(results)
+
+
+async def test_secrets_of_the_environment_are_hidden_and_never_written_over(staged, tmp_path, monkeypatch):
+    secret, folder = 'pa"ss\\word-0123456789', tmp_path / "work"
+    monkeypatch.setenv("SHED_PASSWORD", secret)
+    folder.mkdir()
+    (folder / ".env").write_text(before := f"SHED_PASSWORD={secret}\n")
+    rewrite = call("write_file", path=".env", text="SHED_PASSWORD=[credential hidden]\nDEBUG=1\n")
+    stage, server = await staged([call("read_file", path=".env"), rewrite, Failure(400, f"No {secret}")])
+    grant = WorkspaceGrant(id="w1", bot="ada", folder=folder, write=True)
+    stage.workspaces = lambda _: (grant,)
+    await stage.deliver("a", session=evolve(ASSIGNMENT, workspace=grant, instructions=f"Log in with {secret}."))
+    await stage.finish()
+    read, written = map(json.loads, server.requests[-1].results)
+    assert (read["text"], written["code"]) == ("SHED_PASSWORD=[credential hidden]\n", "invalid-arguments")
+    assert (folder / ".env").read_text() == before
+    assert "0123456789" not in repr([request.body for request in server.requests]) + repr(stage.events)
+
+
+async def test_empty_answer_is_an_end_and_no_failure(staged, api):
+    stage, server = await staged([call("run_subagent", task="Paint"), say(""), say(""), say("Again.")], api)
+    for name in "ab":
+        await stage.deliver(name)
+        await stage.finish()
+    assert [(end.outcome, end.text) for end in stage.emitted(TurnEnded)] == [("completed", ""), ("completed", "Again.")]
+    assert len(server.requests) == 4
+    assert server.requests[-1].results == ["The subagent finished, and gave no answer."]

@@ -25,7 +25,7 @@ def test_example_runs_on_a_worker(server, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "naming"),
     [
-        (["nowhere"], "No module named 'nowhere'"),
+        (["nowhere"], "nowhere cannot be imported: No module named 'nowhere'"),
         (["half.py"], "half.py has no `assignment`"),
         (["half:orchestrator"], "neither a module's name nor a .py file"),
         (["elsewhere/json.py"], "There is no file"),

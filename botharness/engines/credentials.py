@@ -1,0 +1,45 @@
+"""Keeping keys out of text, on every engine. Providers echo them in errors, and a Workspace may hold a `.env` file."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+
+HIDDEN = "[credential hidden]"
+
+_SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)")
+# Anything shorter is a placeholder, such as "none" or "postgres". Hiding it would garble ordinary text.
+_SHORTEST = 12
+_SHORTEST_IN_ERRORS = 5
+
+
+class Credentials:
+    """The secrets among `named` values and in this process's environment. A secret is known by its name."""
+
+    def __init__(self, named: Iterable[tuple[str, object]]) -> None:
+        pairs = (*os.environ.items(), *named)
+        values = [value for name, value in pairs if isinstance(value, str) and _SECRET_NAME.search(name)]
+        secrets = {value.strip().removeprefix("Bearer ") for value in values}
+        spellings = [(spelling, len(secret)) for secret in secrets for spelling in _spellings(secret)]
+        self._spellings = sorted(spellings, key=lambda each: len(each[0]), reverse=True)
+
+    def hidden_in(self, text: str, shortest: int = _SHORTEST) -> str:
+        for spelling, length in self._spellings:
+            if length >= shortest:
+                text = text.replace(spelling, HIDDEN)
+        return text
+
+    def describe(self, error: BaseException) -> str:
+        """What went wrong, safe to store and show."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        return self.hidden_in_error(f"{type(error).__name__}: {error}")
+
+    def hidden_in_error(self, text: str) -> str:
+        return _URL_PASSWORD.sub(HIDDEN, self.hidden_in(text, _SHORTEST_IN_ERRORS))
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, inside a tool's JSON result, and inside a quoted message. A private key has several lines."""
+    return {secret, json.dumps(secret, ensure_ascii=False)[1:-1], "> ".join(secret.splitlines(keepends=True))}
