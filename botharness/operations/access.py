@@ -13,8 +13,7 @@ from ..kernel import Kernel
 from ..profile import Reader
 from ..schema import DATABASE
 from ..store.database import STORAGE_ERRORS, storage_refusal
-
-LOCK = "botharness.lock"
+from ..store.lease import LOCK
 
 Folder = str | os.PathLike[str]
 

@@ -22,10 +22,10 @@ from ..kernel import APPLICATION, Kernel
 from ..messaging.attachments import ATTACHMENTS, sync_folder
 from ..schema import DATABASE, FORMAT, LAST_ID
 from ..store.database import Database, create_private
-from ..store.lease import Lease
+from ..store.lease import LOCK, Lease
 from ..text import checked_name, clip
 from ..wire import converter, to_json
-from .access import LOCK, Folder, existing, reading, refusing
+from .access import Folder, existing, reading, refusing
 from .files import attachments_in, damage_in, make_private, sha256_of
 from .histories import HISTORIES, NAME_PATTERN, copy_histories
 

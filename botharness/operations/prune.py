@@ -90,7 +90,7 @@ async def prune(
     def prune(batch: Sequence[list[int]]) -> list[int]:
         plan.catch_up(kernel)
         nodes = [node for group in batch if plan.kept.isdisjoint(group) for node in group]
-        _remove(kernel, plan, nodes)
+        remove(kernel, plan, nodes)
         return nodes
 
     await host._command(actor, kernel.store.audit, actor, "prune", repr(retention))
@@ -134,7 +134,8 @@ def _batches(plan: Plan, groups: Sequence[list[int]]) -> Iterator[tuple[list[lis
             batch, size = [], 0
 
 
-def _remove(kernel: Kernel, plan: Plan, nodes: Sequence[int]) -> None:
+def remove(kernel: Kernel, plan: Plan, nodes: Sequence[int]) -> None:
+    """Delete whole groups of the plan, in the open transaction."""
     store = kernel.store
 
     def delete(table: str, column: str, keys: str) -> None:

@@ -130,6 +130,18 @@ async def test_a_redelivery_is_still_known_and_no_id_is_given_twice(team, chat):
     await watch.aclose()
 
 
+async def test_a_prune_just_after_a_restart_does_not_lower_the_next_id(team):
+    await team.send()
+    await team.heard()
+    await age(team)
+    await team.close()
+    sql(team.folder / "botharness.db", "UPDATE settings SET value = 5000 WHERE name = 'id_floor'")  # As a restore does.
+    await team.restart()
+    assert (await prune(team.host, MONTH)).stories == 1
+    await team.restart()
+    assert int((await team.send())[1:]) > 5000
+
+
 async def test_channel_talk_that_woke_nobody_is_pruned(team):
     await team.host.add_channel("yard", bots=["ada"], humans=["sam"])
     sent = await team.host.post("yard", "Nice weather", sender="sam")
@@ -199,7 +211,8 @@ def test_every_table_that_grows_with_history_is_pruned_or_kept_on_purpose():
     pruned = "admissions asks assignments audit chains events intents journal outbox personas sessions subagents tokens"
     kept = (
         "accounts allowed bot_members bots calls channel_rates conversations early_revisions grants human_members"
-        " idempotency_keys memories orchestrators refused_work service_grants settings strangers wake_overrides"
+        " idempotency_keys memories orchestrators refused_work replies_to_bots service_grants"
+        " settings strangers wake_overrides"
     )
     assert set(re.findall(r"CREATE TABLE (\w+)", "".join(FORMAT.generations))) == {*pruned.split(), *kept.split()}
 

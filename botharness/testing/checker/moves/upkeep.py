@@ -39,7 +39,7 @@ class UpkeepMoves(World):
     def _prune(self, finished_assignments: bool) -> None:
         plan = Plan(self.kernel, self.state.now + 1, finished_assignments=finished_assignments)
         if nodes := [node for group in plan.groups() for node in group]:
-            pruning._remove(self.kernel, plan, nodes)
+            pruning.remove(self.kernel, plan, nodes)
             floor = self.kernel.store.value(f"SELECT max(id) FROM ({LAST_ID})")
             require(floor >= max(self.db.events), "An id is never used twice.", "Pruned ones will be.")
             self.camera.keep_removed()
