@@ -20,7 +20,7 @@ LOG_ENTRY_CHARS = 500
 
 def read_file(profile: Path, errand: ReadFile) -> TextPage:
     """A page of a UTF-8 file. Offsets count bytes, so a page costs the same anywhere in it."""
-    folder, hidden = (errand.folder, profile) if errand.folder else (profile / ATTACHMENTS, None)
+    folder, hidden = (errand.folder, profile) if errand.folder else ((profile / ATTACHMENTS).resolve(), None)
     target, shown = resolve_inside(folder, errand.path, hidden=hidden), repr(clip(errand.path, 200))
     try:
         # O_NONBLOCK keeps a named pipe from hanging the read.
