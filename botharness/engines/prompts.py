@@ -61,6 +61,8 @@ OUTCOME_UNKNOWN = (
     'taken effect, and was not run again. Check before you repeat it."}'
 )
 
+_CALL_NOW = "Make a tool call now, in the format given above."
+
 # Fields that a header puts into words or that a model has no use for. Any other is shown by its name.
 _WORDED = frozenset(
     {"id", "text", "preview", "cause_id", "root_id", "actor", "sender", "conversation_id", "session_id"}
@@ -139,8 +141,7 @@ def undecided_reminder(ids: Iterable[str]) -> str:
     """For an Orchestrator that ended its turn in plain text with these Humans' messages undecided."""
     return (
         f"Your plain text reached no one, and nothing was done about message {', '.join(ids)}. "
-        "Call reply to say it, create_assignment to start the work, or inbox_decide to ignore the message. "
-        "Make a tool call now."
+        f"Use reply, create_assignment, send_assignment_request or inbox_decide. {_CALL_NOW}"
     )
 
 
@@ -176,7 +177,7 @@ class Undecided:
         self._reminded = True
         if self._ids:
             return undecided_reminder(self._ids)
-        return f"Your plain text reached no one. If it is for a Human, call reply with to {self._news[-1]}."
+        return f"Your plain text reached no one. To tell a Human, use reply with to {self._news[-1]}. {_CALL_NOW}"
 
 
 def render_recap(inputs: Sequence[str]) -> str:

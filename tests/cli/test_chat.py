@@ -82,7 +82,7 @@ async def test_a_chat_is_carried_on_later(tmp_path, engine):
     async with ModelServer(painter) as server:
         status, first = await piped(tmp_path, server, "\ufeffPaint the shed\r\n", "--engine", engine)
         assert status == 0 and "started: Paint the shed\n" in first and "ada: Which colour?\n" in first
-        _, second = await piped(tmp_path, server, "蓝色\n", "--engine", engine)
+        _, second = await piped(tmp_path, server, "蓝色\n", "--engine", engine, "--context-tokens", "32000")
     assert second.startswith("sam: Paint the shed\nada: Which colour?\n")
     assert "asks: Which colour?\n" in second
     assert second.endswith("completed: Painted it 蓝色.\nada: Painted it 蓝色.\n")

@@ -26,7 +26,7 @@ def build_engine(options: Options) -> Engine:
     if options.engine == "dsh":
         from ...engines.dsh import DshEngine
 
-        return DshEngine(model=name, base_url=url, api_key=key)
+        return DshEngine(model=name, base_url=url, api_key=key, context_tokens=options.context_tokens)
 
     with needs_extra("ai"):
         from pydantic_ai.models import Model
@@ -41,7 +41,8 @@ def build_engine(options: Options) -> Engine:
         model = name
     else:
         raise invalid("--model", "must name its provider, as in openai:gpt-5, or come with --base-url")
-    agent = ModelAgent(model)
+    # At about four characters a token, this leaves half for the prompt, the tools and the answer.
+    agent = ModelAgent(model, history_chars=2 * options.context_tokens)
     return LocalEngine(orchestrator=agent, assignment=agent)
 
 

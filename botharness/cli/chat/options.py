@@ -10,6 +10,7 @@ class Options:
     model: str
     base_url: str | None
     engine: str
+    context_tokens: int
     profile: Path
     bot: str
     instructions: str | None

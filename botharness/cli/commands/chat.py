@@ -12,6 +12,13 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--model", required=True, metavar="NAME", help="Such as openai:gpt-5, or the name on your own server.")
 @click.option("--base-url", metavar="URL", help="An OpenAI-style server. Its key, if any, is BOTHARNESS_API_KEY.")
 @click.option("--engine", type=click.Choice(["local", "dsh"]), default="local", show_default=True)
+@click.option(
+    "--context-tokens",
+    type=click.IntRange(8000, 10**7),
+    default=128_000,
+    show_default=True,
+    help="The size of the model's context. The history is kept within it.",
+)
 @click.option("--profile", type=_FOLDER, default=".botharness", show_default=True, help="Where all is kept.")
 @click.option("--bot", default="ada", show_default=True, help="The bot's name.")
 @click.option("--instructions", metavar="TEXT", help="How the bot should behave. They are kept until you give others.")

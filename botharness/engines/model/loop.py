@@ -21,7 +21,7 @@ from ...text import clip
 from ...tools.base import TOOLS, Tool, parse_tool
 from ...wire import result_json
 from ..prompts import SUBAGENT_PROMPT, Undecided, offered_schema, render_input, render_result
-from ..protocol import SubagentChanged, ToolCall
+from ..protocol import Role, SubagentChanged, ToolCall
 from ..workspace import WORKSPACE_TOOLS, WriteFile, call_workspace_tool, workspace_tools
 from .credentials import HIDDEN
 from .history import History
@@ -78,8 +78,9 @@ class _Loop:
     async def step(self) -> ModelResponse:
         """One request, and all the calls in its response."""
         response = await self.requests.respond(self.history, self._parameters)
-        # Providers refuse a history with an empty message in it.
-        if response.tool_calls or (response.text or "").strip():
+        # Providers refuse a history with an empty message in it. An Orchestrator's plain text reaches no one,
+        # and a small model that sees it there imitates it, and stops calling tools.
+        if response.tool_calls or ((response.text or "").strip() and self.turn.session.role is Role.ASSIGNMENT):
             await self.history.add(response)
         numbered = enumerate(response.tool_calls, 1)
         for side_by_side, calls in groupby(numbered, lambda each: each[1].tool_name == RunSubagent.tool_name):

@@ -112,7 +112,7 @@ async def test_a_long_life_stays_bounded_and_still_shows_open_asks(tmp_path):
     before, after = requests
     assert max(map(size, before + after)) < 12_000
     assert {request.system for request in after} == {before[0].system}
-    assert after[0].messages[-5:-2] == before[-1].messages[-3:]
+    assert after[0].messages[-4:-1] == before[-1].messages[-3:]
     assert "Paint the shed" not in str(after[-2].messages) and "> Which colour?" in after[-2].text
 
 

@@ -81,6 +81,7 @@ async def test_plain_text_goes_to_no_one_and_the_orchestrator_is_told_so_once(tm
         await stage.host.idle()
         assert [message.text for message in await stage.host.read_dm("ada", "sam")] == ["Hi"]
         assert ["reached no one" in request.text for request in stage.server.requests] == [False, True]
+        assert "Hello!" not in str(stage.server.requests[1].messages)
 
 
 async def test_a_result_told_in_plain_text_draws_one_reminder_and_silence_none(tmp_path):
