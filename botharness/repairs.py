@@ -106,6 +106,7 @@ class Repairs:
         )
 
     def _of_send(self, send: OutboxIntent) -> Repair:
+        chat, said = self._outbox.conversations[send.conversation].title, clip(send.message.text, 80)
         why = send.reason or "the profile that this one was restored from may have sent it"
         return Repair(
             id=f"{ids.OUTBOX}{send.id}",
@@ -113,7 +114,7 @@ class Repairs:
             bot=self._bots[send.bot].name,
             event_id=f"{ids.EVENT}{send.event}",
             root_id=f"{ids.EVENT}{send.root}",
-            text=f"A message may or may not have been posted ({why}). Look in the chat, and retry if it is not there.",
+            text=f"The message {said!r} may or may not have been posted in {chat!r} ({why}). Retry if it is not there.",
         )
 
     def _of_chain(self, chain: int, halted: list[Admission]) -> Repair:

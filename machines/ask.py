@@ -1,7 +1,7 @@
-"""An ask: one question from an Assignment, and how it is settled.
+"""The settlement of an ask, from the Assignment's question to the engine's taking its answer.
 
-Scheduling an answer proves nothing. The ask waits in ANSWERING until the engine accepts that answer,
-and a failure before then hands it back. An answer's intent names its ask and fires on no other, so
+An answer that is merely stored may still fail to arrive, so ANSWERING lasts until acceptance, and
+falls back to OPEN otherwise. An answer's intent names its ask and fires on no other, so
 an older answer cannot settle a newer ask. Time, restarts and other messages never close one.
 """
 

@@ -120,7 +120,7 @@ class ToolCall:
 
 @frozen
 class Accepted:
-    """The delivery is durable, and will enter the Session's history exactly once, whatever happens next."""
+    """No cancel, shutdown or crash can now keep the delivery out of the Session's history, or put it there twice."""
 
     session_id: str
     delivery_id: str

@@ -91,7 +91,7 @@ class Turn:
 
     @cached_property
     def state(self) -> dict[str, Any]:
-        """JSON that the Session keeps. It is durable before a tool call takes effect, and when the turn ends."""
+        """JSON that the Session keeps. It is saved ahead of each tool call, and at the end of the turn."""
         return cast(dict[str, Any], json.loads(self.saved_state))
 
     @cached_property

@@ -16,7 +16,7 @@ from ..journal import AuditEntry, Fact, Transition
 from ..kernel import Kernel
 from ..memory import Memory
 from ..profile import Reader
-from ..schema import DATABASE
+from ..schema import BACKUP_MANIFEST, DATABASE
 from ..store.lease import Lease
 from ..store.threads import to_its_end
 from ..telemetry import reporting
@@ -62,6 +62,8 @@ class Core:
         `prepare_memory` is given each `Memory` before its first use, to add listeners that no call can miss.
         """
         path, clock = checked_path("folder", folder).absolute(), clock or SystemClock()
+        if (path / BACKUP_MANIFEST).exists():
+            raise Refused("not-restored", f"{path} is a backup. Make a profile from it with `botharness restore`.")
         async with AsyncExitStack() as stack:
             stack.callback(Lease(path).close)
             kernel = await to_its_end(lambda: Kernel(path / DATABASE, clock.now), lambda kernel: kernel.store.close())
@@ -89,7 +91,7 @@ class Core:
             yield host
 
     async def idle(self) -> None:
-        """Return when no turn, retry or stop runs or is due. Digest timers do not count."""
+        """Wait until all turns, retries and stops are over. A digest that is still gathering does not hold this up."""
         await self._pump.wait_while(self._kernel.is_busy)
 
     def watch(self, after: int | None = None) -> AsyncIterator[Fact | Transition]:

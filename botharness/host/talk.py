@@ -32,7 +32,8 @@ class Talk(Core):
     ) -> str:
         """Send a Human's message to a bot, and return its id once it is durable.
 
-        A key belongs to its bot and sender. Repeated, it returns the first id; with other text it is refused.
+        Sending again under the same key, to that bot from that sender, gives the first id back, or is refused
+        if the text differs.
         An attachment is a path, or a name and bytes; a dict of names and bytes will do too.
         """
         bot, post = (

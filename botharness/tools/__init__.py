@@ -1,4 +1,4 @@
-"""The tools that agents call. A tool's model-facing name is its class name in snake case."""
+"""The tools that agents call. A model knows `CreateAssignment` as `create_assignment`, and so on."""
 
 from .assignments import (
     CreateAssignment,
