@@ -10,7 +10,6 @@ from .store import store
 from .store.database import Format
 
 DATABASE = "botharness.db"
-BACKUP_MANIFEST = "backup.json"
 
 _OWNERS = (
     *(store, events, bots, grants, memories, sessions, usage),

@@ -16,7 +16,7 @@ from ..journal import AuditEntry, Fact, Transition
 from ..kernel import Kernel
 from ..memory import Memory
 from ..profile import Reader
-from ..schema import BACKUP_MANIFEST, DATABASE
+from ..schema import DATABASE
 from ..store.lease import Lease
 from ..store.threads import to_its_end
 from ..telemetry import reporting
@@ -62,8 +62,6 @@ class Core:
         `prepare_memory` is given each `Memory` before its first use, to add listeners that no call can miss.
         """
         path, clock = checked_path("folder", folder).absolute(), clock or SystemClock()
-        if (path / BACKUP_MANIFEST).exists():
-            raise Refused("not-restored", f"{path} is a backup. Make a profile from it with `botharness restore`.")
         async with AsyncExitStack() as stack:
             stack.callback(Lease(path).close)
             kernel = await to_its_end(lambda: Kernel(path / DATABASE, clock.now), lambda kernel: kernel.store.close())

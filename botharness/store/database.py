@@ -61,9 +61,11 @@ class Database:
 
     def _prepare(self, format: Format, generation: int) -> None:
         # Without cache spill, only COMMIT writes to the disk, and COMMIT runs off the event loop.
+        # Without secure_delete from the start, page splits leave copies of text that pruning could not reach.
         self.all(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA cache_spill=OFF;"
-            "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000; PRAGMA journal_size_limit=16000000"
+            "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000; PRAGMA journal_size_limit=16000000;"
+            "PRAGMA secure_delete=ON"
         )
         if generation < len(format.generations):
             if generation and self.path:
