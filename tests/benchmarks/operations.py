@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -37,8 +38,12 @@ def time_reads(profile, rounds):
         ["trace", latest["session_id"]],
         ["trace", json.loads(command(profile, "status", "--json")[1])["bots"][0]["session_id"]],
     ):
+        before = os.times()
         times = [command(profile, *arguments)[0] for _ in range(rounds)]
-        print(f"{' '.join(arguments):36} median {median(times):.2f} s, worst {max(times):.2f} s", flush=True)
+        after = os.times()
+        cpu = (after.children_user + after.children_system - before.children_user - before.children_system) / rounds
+        shown = f"median {median(times):.2f} s, worst {max(times):.2f} s, CPU {cpu:.2f} s"
+        print(f"{' '.join(arguments):36} {shown}", flush=True)
 
 
 async def prune_beside_work(profile):
