@@ -14,12 +14,13 @@ from ..profile import Reader
 from ..schema import DATABASE
 from ..store.database import STORAGE_ERRORS, storage_refusal
 from ..store.lease import LOCK
+from ..text import checked_path
 
 Folder = str | os.PathLike[str]
 
 
 def existing(folder: Folder) -> Path:
-    path = Path(folder).absolute()
+    path = checked_path("profile", folder).absolute()
     with refusing(path):
         if not (path / DATABASE).is_file():
             raise Refused("profile-not-found", f"{path} holds no profile. Name the folder that has {DATABASE} in it.")

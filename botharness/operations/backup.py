@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from attrs import frozen
@@ -23,13 +23,12 @@ from ..messaging.attachments import ATTACHMENTS, sync_folder
 from ..schema import DATABASE, FORMAT, LAST_ID
 from ..store.database import Database, create_private
 from ..store.lease import LOCK, Lease
-from ..text import checked_name, clip
+from ..text import checked_name, checked_path, clip
 from ..wire import converter, to_json
 from .access import Folder, existing, reading, refusing
-from .files import attachments_in, damage_in, make_private, sha256_of
+from .files import MANIFEST, attachments_in, damage_in, make_private, sha256_of
 from .histories import HISTORIES, NAME_PATTERN, copy_histories
 
-MANIFEST = "backup.json"
 _DRAFT = f"{DATABASE}.partial"
 """The database takes its name last, so that a copy which was cut short is never taken for a profile."""
 _FILE = re.compile(rf"{re.escape(DATABASE)}|{re.escape(log.SESSION_LOG)}|{ATTACHMENTS}/[0-9a-f]{{64}}|{NAME_PATTERN}")
@@ -48,18 +47,12 @@ class Manifest:
 
 def backup(folder: Folder, destination: Folder) -> Manifest:
     """Copy a profile, also while a Host works on it, to a folder that is new or empty. It blocks."""
-    source = existing(folder)
-    if Path(destination).resolve().is_relative_to(source.resolve()):
+    source, destination = existing(folder), checked_path("destination", destination)
+    if destination.resolve().is_relative_to(source.resolve()):
         raise Refused("inside-profile", f"{destination} is inside the profile. Keep a backup somewhere else.")
     with _filling(destination) as target:
         taken_at = time.time()
-        with reading(source) as kernel:
-            kernel.store.copy_to(target / _DRAFT)
-        # The Session log is copied last. A crash can leave it ahead of the others, so recovery expects that.
-        files = {name: sha256_of(target / name) for name in copy_histories(source, target)}
-        if (source / log.SESSION_LOG).exists():
-            with closing(Database(source / log.SESSION_LOG, log.FORMAT, readonly=True)) as sessions:
-                sessions.copy_to(target / log.SESSION_LOG)
+        files = {name: sha256_of(target / name) for name in _copy_snapshots(source, target)}
         with reading(source) as kernel:
             last_id = kernel.store.value(f"SELECT max(id) FROM ({LAST_ID})")
         with closing((copy := Kernel(target / _DRAFT, time.time)).store) as store:
@@ -91,9 +84,9 @@ def backup(folder: Folder, destination: Folder) -> Manifest:
 
 def restore(source: Folder, folder: Folder, *, actor: str = APPLICATION) -> Manifest:
     """Verify a backup, and make a paused profile of it in a folder that is new or empty. It blocks."""
-    actor, origin = checked_name("actor", actor), Path(source).absolute()
+    actor, origin = checked_name("actor", actor), checked_path("source", source).absolute()
     manifest = _manifest(origin)
-    with _filling(folder) as target:
+    with _filling(checked_path("profile", folder)) as target:
         for name, digest in manifest.files.items():
             if not _copy(origin / name, target, _DRAFT if name == DATABASE else name, digest):
                 message = f"{origin / name} is missing, or has changed since the backup was taken. Use another backup."
@@ -102,6 +95,30 @@ def restore(source: Folder, folder: Folder, *, actor: str = APPLICATION) -> Mani
             store.audit(actor, "restore", clip(ascii(str(origin)), 500))
         _check_databases(target, "The backup")
     return manifest
+
+
+def _copy_snapshots(source: Path, target: Path) -> list[str]:
+    """Copy both databases and the histories, and return the names of the histories.
+
+    Both snapshots begin before either long copy. Otherwise the Session log would run on, or be pruned, for as long
+    as the first copy takes. Its snapshot begins last: a crash too can leave it ahead, so recovery expects that.
+    """
+    with ExitStack() as stack:
+        databases: dict[str, Database] = {}
+
+        def hold(name: str, database: Database) -> None:
+            database.value("PRAGMA schema_version")  # A snapshot begins with its first read.
+            databases[name] = database
+
+        hold(_DRAFT, stack.enter_context(reading(source)).store)
+        histories = list(copy_histories(source, target))
+        if (source / log.SESSION_LOG).exists():
+            sessions = stack.enter_context(closing(Database(source / log.SESSION_LOG, log.FORMAT, readonly=True)))
+            stack.enter_context(sessions.connection)
+            hold(log.SESSION_LOG, sessions)
+        for name, database in databases.items():
+            database.copy_to(target / name)
+        return histories
 
 
 def _manifest(origin: Path) -> Manifest:
@@ -119,9 +136,9 @@ def _manifest(origin: Path) -> Manifest:
 
 
 @contextmanager
-def _filling(folder: Folder) -> Iterator[Path]:
+def _filling(folder: Path) -> Iterator[Path]:
     """An empty, private folder for a copy. If the block fails, what it wrote is removed."""
-    target = Path(folder).absolute()
+    target = folder.absolute()
 
     def require_empty(*but: str) -> None:
         if not target.is_dir() or set(os.listdir(target)) - set(but):

@@ -40,11 +40,16 @@ class Check:
 def examine(folder: Folder) -> Iterator[Check]:
     """Each check, as soon as it is done. Each has a snapshot of its own, so that none holds back the WAL for long."""
     path = existing(folder)
+    about_log = (
+        "the Session log is whole, and has every accepted request"
+        if (path / log.SESSION_LOG).exists()
+        else f"not checked: there is no {log.SESSION_LOG}. If a built-in engine has run here, it is lost"
+    )
     checks: list[tuple[str, str, Callable[[Kernel], Iterable[str]]]] = [
         ("integrity", "SQLite finds the database whole", lambda kernel: damage_in(kernel.store)),
         ("invariants", "the stored invariants hold", _invariants),
         ("journal", "the journal replays on the machines, and ends in the stored states", _replay),
-        ("session-log", "the Session log is whole, and has every accepted request", partial(_session_log, path)),
+        ("session-log", about_log, partial(_session_log, path)),
         ("attachments", "every attachment is there, unchanged", partial(_attachments, path)),
         ("privacy", "only the owner can read the profile", lambda kernel: _privacy(path)),
     ]

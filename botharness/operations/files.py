@@ -6,6 +6,8 @@ from pathlib import Path
 from ..kernel import Kernel
 from ..store.database import Database, create_private
 
+MANIFEST = "backup.json"
+"""What makes a folder a backup."""
 MAX_PROBLEMS = 20
 """A check stops after this many."""
 

@@ -147,8 +147,6 @@ def remove(kernel: Kernel, plan: Plan, nodes: Sequence[int]) -> None:
 
     roots = dumps([root for node in nodes for root in plan.roots.get(node, ())])
     events, sessions = subjects("event"), dumps([node for node in nodes if node in plan.sessions])
-    secure = store.value("PRAGMA secure_delete")
-    store.all("PRAGMA secure_delete=ON")  # Or the text would stay readable in the file's free pages.
     store.set_setting("id_floor", store.next_id())
     store.set_setting(PRUNED_TO, max(store.setting(PRUNED_TO) or 0, _last_line(kernel, roots)))
     store.set_setting(PRUNED_ROWS, (store.setting(PRUNED_ROWS) or 0) + len(nodes))
@@ -168,7 +166,6 @@ def remove(kernel: Kernel, plan: Plan, nodes: Sequence[int]) -> None:
         delete(table, "session", sessions)
     for table in ("assignments", "sessions"):
         delete(table, "id", sessions)
-    store.all(f"PRAGMA secure_delete={secure:d}")
     store.forget()
 
 
@@ -199,7 +196,6 @@ def _sweep_session_log(folder: Path, cutoff: float) -> None:
         recent = "SELECT at >= ? FROM log WHERE session = ? ORDER BY seq DESC LIMIT 1"
         gone = sorted(logged - {session for session in replaced if database.value(recent, (cutoff, session))})
         remove_histories(folder, set(gone))
-        database.all("PRAGMA secure_delete=ON")
         for start in range(0, len(gone), _BATCH_EVENTS):
             sessions = dumps(gone[start : start + _BATCH_EVENTS])
             # `deliveries` goes last, as it is how a sweep that was cut short finds the rest.

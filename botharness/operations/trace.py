@@ -171,21 +171,26 @@ def _start(kernel: Kernel, id: str) -> tuple[str, str, list[int]]:
         return _MACHINE_OF[letter], event.text, [event.root]
     if letter == ids.SESSION and store.value("SELECT 1 FROM sessions WHERE id = ?", (number,)):
         session = kernel.sessions[number]
-        if session.purpose:
-            text, sql, key = kernel.events[session.purpose].text, "intents WHERE session = ?", session.id
-        else:
-            text, sql, key = (
-                f"The latest work of {kernel.bots[session.bot].name}",
-                "admissions WHERE +bot = ?",
-                session.bot,
-            )
-        rows = store.all(f"SELECT root FROM {sql} ORDER BY id DESC LIMIT {MAX_LINES}", (key,))
-        return session.role, text, list(dict.fromkeys(root for (root,) in rows))
+        if not session.purpose:
+            return _latest_work(kernel, session.bot)
+        return session.role, kernel.events[session.purpose].text, _roots(kernel, "intents WHERE session = ?", number)
+    if letter == SUBJECT_KINDS["orchestrator"] and kernel.orchestrators.rows.get(number):
+        return _latest_work(kernel, number)
     raise Refused(
         "not-found",
         f"Nothing here has the id {clip(id, 80)!r}, or it was pruned. "
         "Give the id of a message or an ask (e12), a Session (s7) or a repair, as the listings show them.",
     )
+
+
+def _latest_work(kernel: Kernel, bot: int) -> tuple[str, str, list[int]]:
+    text = f"The latest work of {kernel.bots[bot].name}"
+    return "orchestrator", text, _roots(kernel, "admissions WHERE +bot = ?", bot)
+
+
+def _roots(kernel: Kernel, rows: str, key: int) -> list[int]:
+    found = kernel.store.all(f"SELECT root FROM {rows} ORDER BY id DESC LIMIT {MAX_LINES}", (key,))
+    return list(dict.fromkeys(root for (root,) in found))
 
 
 def _walk(kernel: Kernel, starts: Iterable[int]) -> tuple[list[Any], list[int], bool]:

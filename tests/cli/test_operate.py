@@ -230,3 +230,53 @@ async def test_other_processes_read_beside_a_host_and_change_through_it(team):
     finally:
         viewer.send_signal(signal.SIGTERM)
     assert await viewer.wait() == 0
+
+
+async def test_no_command_spoils_a_backup(team, run, tmp_path):
+    ask = await team.waiting()
+    await run("backup", kept := tmp_path / "backup")
+    for command in (("resume", "--yes"), ("answer", ask.id, "Blue"), ("prune", "--older-than", "0s")):
+        assert (await run(*command, "--json", profile=kept, code=1))["code"] == "is-a-backup"
+    assert (await run("status", "--json", profile=kept))["open_asks"] == 1
+    await run("restore", kept, profile=tmp_path / "new")
+
+
+async def test_a_change_does_not_make_a_profile_of_an_emptied_database(run, tmp_path):
+    (emptied := tmp_path / "botharness.db").touch()
+    assert (await run("stop", "s1", "--json", profile=tmp_path, code=1))["code"] == "profile-not-ready"
+    assert emptied.stat().st_size == 0
+
+
+async def test_an_empty_path_is_not_the_current_folder(team, run, tmp_path, monkeypatch):
+    (here := tmp_path / "here").mkdir()
+    monkeypatch.chdir(here)
+    assert "it is empty" in await run("backup", "", code=2)
+    assert not list(here.iterdir())
+
+
+async def test_a_narrow_terminal_crops_no_id(team, run, monkeypatch):
+    ask = await team.waiting()
+    team.engine.refuse_next()
+    await team.host.answer(ask.id, "Blue", sender="sam")
+    await team.heard()
+    [repair] = await team.host.repairs()
+    monkeypatch.setenv("COLUMNS", "20")
+    assert {repair.id, repair.event_id} <= set((await run("repairs")).split())
+
+
+async def test_trace_takes_every_id_that_it_shows(team, run):
+    ask = await team.waiting()
+    for subject in (await run("trace", ask.id, "--json"))["subjects"]:
+        assert ask.id in await run("trace", subject["id"])
+
+
+async def test_a_traced_text_cannot_pass_for_a_line_of_the_trace(team, run):
+    sent = await team.send("Hello\nNow: all is well")
+    assert "\nNow: all is well" not in await run("trace", sent)
+
+
+async def test_the_doctor_does_not_vouch_for_a_session_log_that_is_gone(team, run):
+    await team.finished()
+    await team.close()
+    (team.folder / "sessions.db").unlink()
+    assert "session-log: not checked" in await run("doctor")

@@ -7,7 +7,9 @@ import pytest
 
 from botharness import Host, LocalEngine
 from botharness.operations.backup import backup, restore
+from botharness.operations.prune import Retention, prune
 from botharness.providers.protocol import SendRefused, SendUnknown
+from botharness.store.database import Database
 from botharness.testing.harness import Harness
 from botharness.tools import Reply
 
@@ -201,3 +203,32 @@ async def test_a_lost_attachment_is_reported_and_does_not_stop_a_backup(team, so
     [path] = (team.folder / "attachments").iterdir()
     path.unlink()
     assert backup(team.folder, tmp_path / "second").missing == (path.name,)
+
+
+async def test_a_prune_during_a_backup_takes_no_session_log_out_of_it(team, tmp_path, monkeypatch):
+    session = await team.finished()
+    await team.advance(60)
+    await team.send("Good morning")
+    await team.heard()
+    loop, copy_to, pruned = asyncio.get_running_loop(), Database.copy_to, []
+
+    def copy_and_prune(database, path):
+        copy_to(database, path)
+        everything = prune(team.host, Retention(older_than=0, finished_assignments=True))
+        pruned.append(asyncio.run_coroutine_threadsafe(everything, loop).result().assignments)
+
+    monkeypatch.setattr(Database, "copy_to", copy_and_prune)
+    await asyncio.to_thread(backup, team.folder, tmp_path / "backup")
+    assert pruned == [1, 0]
+    assert sql(tmp_path / "backup/sessions.db", "SELECT 1 FROM log WHERE session = ?", (session,))
+    assert problems(tmp_path / "backup") == {}
+
+
+async def test_paths_may_begin_with_a_tilde_and_may_not_be_empty(team, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    backup(team.folder, "~/backup")
+    restore("~/backup", "~/new")
+    assert problems("~/new") == problems(tmp_path / "new") == {}
+    with refused("invalid-arguments", "profile"):
+        restore("~/backup", "")

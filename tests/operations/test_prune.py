@@ -269,3 +269,13 @@ async def test_pruning_at_random_moments_leaves_a_sound_profile_and_a_true_censu
         with reading(team.folder) as kernel:
             assert census.take(kernel) == Census().take(kernel)
     assert sql(team.folder / "botharness.db", "SELECT count() FROM events WHERE text = 'Do something'") < [(14,)]
+
+
+async def test_no_pruned_text_is_left_in_pages_that_had_split(team):
+    for n in range(12):
+        await team.finished(f"A secret of the past, {n}: " + "x" * 500)
+    await team.host.renew_orchestrator("ada")
+    await age(team)
+    assert (await prune(team.host, Retention(older_than=DAY, finished_assignments=True))).assignments == 12
+    await team.close()
+    assert not [path.name for path in team.folder.glob("*.db*") if b"secret of the past" in path.read_bytes()]

@@ -14,7 +14,14 @@ Declaration = Callable[..., None]
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _UNITS = {spelling: size for unit, size in _SECONDS.items() for spelling in (unit, f"{unit}s", unit[0])}
 del _UNITS["m"]  # Minutes, or months? A wrong guess would remove far too much.
-_PATH = click.Path(path_type=Path)
+
+
+def _folder(text: str) -> Path:
+    """`Path("")` is the current folder, and a shell leaves the `~` of `--profile=~/x` as it is."""
+    if not text:
+        raise ValueError("it is empty. Name a folder.")
+    return Path(text).expanduser()
+
 
 _actor = click.option("--as", "actor", metavar="NAME", help="Who does this, for the audit trail. Default: your login.")
 _bot = click.option("--bot", metavar="NAME", help="Only this bot's.")
@@ -36,7 +43,7 @@ def _command(module: str) -> Callable[[Declaration], click.Command]:
         @click.command()
         @click.option(
             "--profile",
-            type=_PATH,
+            type=_folder,
             default=".botharness",
             show_default=True,
             metavar="DIR",
@@ -166,13 +173,13 @@ def doctor() -> None:
 
 
 @_command("upkeep")
-@click.argument("destination", metavar="DEST", type=_PATH)
+@click.argument("destination", metavar="DEST", type=_folder)
 def backup() -> None:
     """Copy a profile to the new folder DEST, also while it runs."""
 
 
 @_command("upkeep")
-@click.argument("source", type=_PATH)
+@click.argument("source", type=_folder)
 @click.option("--resume", "resuming", is_flag=True, help="Do not leave it paused.")
 @_actor
 def restore() -> None:

@@ -19,6 +19,8 @@ from ...operations.values import as_json
 from ...wire import result_json
 
 _PIPE_COLUMNS = 160
+_MIN_COLUMNS = 80
+"""In fewer, a table would crop its ids into other ids. The terminal wraps the lines instead."""
 
 
 @define(slots=False)
@@ -31,7 +33,9 @@ class Invocation:
     def console(self) -> Console:
         """With --json it is standard error, which leaves standard output to the result."""
         stream = sys.stderr if self.json else sys.stdout
-        return Console(file=stream, width=None if stream.isatty() or "COLUMNS" in os.environ else _PIPE_COLUMNS)
+        console = Console(file=stream, width=None if stream.isatty() or "COLUMNS" in os.environ else _PIPE_COLUMNS)
+        console.width = max(console.width, _MIN_COLUMNS)
+        return console
 
     def result(self, value: object, shown: Iterable[RenderableType]) -> None:
         if self.json:

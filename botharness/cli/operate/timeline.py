@@ -12,7 +12,8 @@ _KINDS = {"message": "bold", "request": "cyan", "ask": "yellow", "report": "mage
 
 
 def show_story(story: Story, *, everything: bool) -> Shown:
-    yield Text.assemble(text(story.id, "bold"), f" ({story.kind}): ", text(story.text))
+    # Its later lines are indented, so that none can pass for one of ours.
+    yield Text.assemble(text(story.id, "bold"), f" ({story.kind}): ", text(story.text.replace("\n", "\n    ")))
     if not story.lines:
         return
     start = story.lines[0].at
