@@ -61,6 +61,10 @@ OUTCOME_UNKNOWN = (
     'taken effect, and was not run again. Check before you repeat it."}'
 )
 
+_RECOVERY = (
+    "Your turn on the next items was cut off. An id that you have seen before is the same item, not a second one. "
+    "Deal with each once, and do only what is still left to do."
+)
 _CALL_NOW = "Make a tool call now, in the format given above."
 
 # Fields that a header puts into words or that a model has no use for. Any other is shown by its name.
@@ -85,12 +89,15 @@ def role_prompt(session: Snapshot, *, instructions: str | None = None) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def offered_schema(name: str, session: Snapshot, *, models: bool, workspaces: bool = True) -> dict[str, Any]:
-    """A Host tool's JSON Schema, less the arguments of no use to this model. Small models fill in all they see."""
+def offered_schema(name: str, session: Snapshot, *, models: bool) -> dict[str, Any]:
+    """A Host tool's JSON Schema, less the arguments of no use to this Session. Small models fill in all they see.
+
+    It is part of the prompt prefix, so it may not depend on what can change, such as the bot's grants.
+    """
     schema = TOOLS[name].json_schema()
     if name == "create_assignment":
         memory = "memory_read" in session.tools
-        usable = {"model": models, "workspace": workspaces, "memory": memory, "dependencies": False}
+        usable = {"model": models, "memory": memory, "dependencies": False}
         schema["properties"] = {field: rule for field, rule in schema["properties"].items() if usable.get(field, True)}
     return schema
 
@@ -107,7 +114,8 @@ def render_input(
     """The input of a turn or a step. The options are for an Orchestrator."""
     parts = [render_item(item) for item in items]
     if recovery:
-        parts.insert(0, "An earlier attempt at these items was cut off. Do only what is still left to do.")
+        # The model's history may hold the same items, just above.
+        parts = [_RECOVERY, *(f"Shown again, not new:\n{part}" for part in parts)]
     if committed:
         parts.append("Already done for these items; do not repeat:\n" + "\n".join(map(_committed, committed)))
     given = {item.id for item in items}

@@ -4,9 +4,9 @@ import os
 import ssl
 from http.client import HTTPException
 from urllib.error import HTTPError
-from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
+from ...engines.endpoint import NO_KEY, checked_base_url, checked_key
 from ...engines.local import LocalEngine
 from ...engines.protocol import Engine
 from ...errors import Refused, invalid, needs_extra
@@ -21,7 +21,8 @@ _PROBE_SECONDS = 10
 def build_engine(options: Options) -> Engine:
     name, url, key = options.model, options.base_url, None
     if url is not None:
-        name, url, key = name.removeprefix("openai:"), _checked_url(url), _key()
+        name, url = name.removeprefix("openai:"), checked_base_url("--base-url", url, key_goes_in=KEY_VARIABLE)
+        key = checked_key(KEY_VARIABLE, os.environ.get(KEY_VARIABLE, "")) or NO_KEY
         _probe(url, key)
     if options.engine == "dsh":
         from ...engines.dsh import DshEngine
@@ -44,26 +45,6 @@ def build_engine(options: Options) -> Engine:
     # At about four characters a token, this leaves half for the prompt, the tools and the answer.
     agent = ModelAgent(model, history_chars=2 * options.context_tokens)
     return LocalEngine(orchestrator=agent, assignment=agent)
-
-
-def _key() -> str:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise invalid(KEY_VARIABLE, "must be one line of ASCII")
-    return key or "none"
-
-
-def _checked_url(url: str) -> str:
-    wrong = invalid("--base-url", "must look like http://127.0.0.1:8080/v1")
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.fragment:
-            raise wrong
-    except ValueError:
-        raise wrong from None
-    if parts.username or parts.password or parts.query:
-        raise invalid("--base-url", f"must hold no password or query. Put the key in {KEY_VARIABLE}")
-    return url.rstrip("/").removesuffix("/chat/completions")
 
 
 def _probe(url: str, key: str | None) -> None:

@@ -11,7 +11,7 @@ from ...items import ActorKind, Ask, Message, Notice, Report
 from ...journal import Fact, Transition
 from ...machines.admission import Attention
 from ...machines.delivery import REFUSED, UNCERTAIN
-from ...machines.liveness import Liveness
+from ...machines.liveness import HOLDS_SLOT
 from ...machines.orchestrator import Phase
 from ...profile import Reader
 from ...repairs import Repair
@@ -22,7 +22,6 @@ SHOWN_MESSAGES = 10
 """How much of the earlier conversation is shown again."""
 
 _BEFORE_A_REPAIR = (Phase.IDLE, Attention.NEEDS_REPAIR, Attention.HALTED, REFUSED, UNCERTAIN)
-_WORKING = (Liveness.STARTING, Liveness.RUNNING, Liveness.STOPPING)
 
 
 class Feed:
@@ -50,7 +49,7 @@ class Feed:
             self._replayed.add(message.id)
             self._terminal.speech(message.sender, message.text)
         rows = (await self._host.assignments(self._bot)).items
-        self._working = {row.session_id for row in rows if row.liveness in _WORKING}
+        self._working = {row.session_id for row in rows if row.liveness in HOLDS_SLOT}
         self._asks = len(await self._host.open_asks(self._bot))
         self._task = asyncio.create_task(self._follow(self._host.watch(self._seen)))
         self._task.add_done_callback(lambda _: self._progress.set())
@@ -147,9 +146,9 @@ class Feed:
             self._concluded.add(id)
         elif move.trigger in ("start_turn", "stop"):
             self._concluded.discard(id)
-        if move.dest not in _WORKING:
+        if move.dest not in HOLDS_SLOT:
             self._working.discard(id)
-        elif move.source not in _WORKING:
+        elif move.source not in HOLDS_SLOT:
             self._working.add(id)
             rows = (await self._host.assignments(self._bot, history=True)).items
             purpose = next((row.purpose for row in rows if row.session_id == id), "")

@@ -70,8 +70,10 @@ class Play:
         session, models = self._turn.session, self._settings.models
         if session.model not in (None, *models):
             raise Refused("unknown-model", f"{session.model!r} is not among this engine's `models`. Add it there.")
-        usable = {"models": bool(self._other_models), "workspaces": bool(self._turn.workspaces)}
-        hosts = [_offer(TOOLS[name], offered_schema(name, session, **usable)) for name in session.tools]
+        hosts = [
+            _offer(TOOLS[name], offered_schema(name, session, models=bool(self._other_models)))
+            for name in session.tools
+        ]
         workspace = tuple(map(_offer, workspace_tools(session.workspace)))
         delegation = [_offer(RunSubagent)] if session.role is Role.ASSIGNMENT else []
         prompt = self._credentials.hidden_in(role_prompt(session, instructions=self._settings.instructions))

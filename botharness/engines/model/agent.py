@@ -1,8 +1,7 @@
 """`ModelAgent`: an agent function whose turns a language model takes. It needs a `Turn` and nothing else."""
 
-import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
@@ -13,13 +12,14 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
 from ...errors import Refused, invalid
-from ...items import Item
 from ...text import checked_int, checked_text
-from ..prompts import SHOWN_ASKS, render_input, role_prompt
+from ..credentials import Credentials
+from ..endpoint import checked_timeout
+from ..model_turn import untold, with_standing_facts
+from ..prompts import role_prompt
 from ..protocol import Role
 from ..turn import Turn
 from . import own_tools
-from .credentials import Credentials
 from .history import History
 from .loop import MainLoop
 from .requests import Limits, Requests
@@ -55,14 +55,12 @@ class ModelAgent:
         retries: int = 6,
         history_chars: int = 240_000,
     ) -> None:
-        if type(request_timeout) not in (int, float) or not 0 < request_timeout < math.inf:
-            raise invalid("request_timeout", "must be a positive number of seconds")
         if isinstance(models, str):
             raise invalid("models", "must be a list of names, or a mapping from names to models")
         self._limits = Limits(
             max_steps=checked_int("max_steps", max_steps, 1, 10**6),
             max_tokens=checked_int("max_tokens", max_tokens, 1, 10**12),
-            request_timeout=request_timeout,
+            request_timeout=checked_timeout(request_timeout),
             retries=checked_int("retries", retries, 0, 100),
             history_chars=checked_int("history_chars", history_chars, 1000, 10**8),
         )
@@ -73,7 +71,8 @@ class ModelAgent:
         self._settings = settings or {}
         self._subagents = subagents
         self._toolset = _combined(list(tools))
-        self._credentials = Credentials(self._models.values(), self._settings)
+        headers = self._settings.get("extra_headers", {})
+        self._credentials = Credentials([*headers.items(), *_held_by(self._models.values())])
         self._entered: list[AsyncExitStack] = []
 
     async def __aenter__(self) -> Self:
@@ -94,10 +93,9 @@ class ModelAgent:
 
     async def __call__(self, turn: Turn) -> str:
         history = await History.load(turn.port, self._limits.history_chars)
-        # The Host itself brings back the items of an Orchestrator's turn that was cut off.
-        items = await history.untold(turn.items) if turn.session.role is Role.ASSIGNMENT else turn.items
+        items = await untold(turn, history.last_told)
         # First of all, so that a turn which cannot go on still leaves its input for the next.
-        await history.add_input(self._credentials.hidden_in(self._opening(turn, items)), items)
+        await history.add_input(self._credentials.hidden_in(with_standing_facts(turn, items, self.models)), items)
         model = self._models.get(turn.session.model)
         if model is None:
             raise Refused("unknown-model", f"{turn.session.model!r} is not among this agent's `models`. Add it there.")
@@ -106,18 +104,6 @@ class ModelAgent:
         subagents = self._subagents and turn.session.role is Role.ASSIGNMENT
         async with own_tools.opened(self._toolset, requests) as tools:
             return await MainLoop(requests, history, tools, prompt, subagents=subagents, models=bool(self.models)).run()
-
-    def _opening(self, turn: Turn, items: Sequence[Item]) -> str:
-        if turn.session.role is Role.ASSIGNMENT:
-            return render_input(items)
-        return render_input(
-            items,
-            open_asks=turn.port.open_asks(SHOWN_ASKS + 1),
-            workspaces=turn.workspaces,
-            models=self.models,
-            recovery=turn.recovery,
-            committed=turn.committed,
-        )
 
     def _settings_for(self, model: Model) -> ModelSettings:
         # Retrying is ours, on the Host's clock; a client that also retried would multiply the attempts.
@@ -135,6 +121,15 @@ def _resolved(model: Model | str) -> Model:
     except (UserError, ValueError, ImportError) as error:
         said = " ".join(str(error).split())
         raise Refused("model-setup", f"The model {model!r} cannot be used. {_LIBRARY_ADVICE.sub('.', said)}") from None
+
+
+def _held_by(models: Iterable[Model]) -> Iterator[tuple[str, str]]:
+    """pydantic-ai has no accessor for a key, but the clients of the providers' SDKs agree on these names."""
+    for model in models:
+        client = getattr(model, "client", None)
+        yield from ((name, getattr(client, name, "")) for name in ("api_key", "auth_token"))
+        yield from (model.settings or {}).get("extra_headers", {}).items()
+        yield from _held_by(getattr(model, "models", ()))
 
 
 def _combined(tools: list[Any]) -> AbstractToolset[Turn] | None:

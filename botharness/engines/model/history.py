@@ -8,9 +8,7 @@ before, which is what a provider's prompt cache needs.
 """
 
 import asyncio
-import json
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Self
 
 from attrs import frozen
@@ -26,13 +24,12 @@ from pydantic_ai.messages import (
 )
 
 from ...items import Item
-from ...wire import converter
 from ..prompts import OUTCOME_UNKNOWN, render_recap
-from ..protocol import Delivery
 from ..turn import TurnPort
 
 FILE_CHARS = 10_000
 """What an image or a document counts as. By its bytes, one screenshot would push out the whole history."""
+_NOTHING = "-"
 
 
 @frozen
@@ -55,7 +52,7 @@ class History:
         self._entries: list[_Entry] = []
         self._adding = asyncio.Lock()
         self._recap = ""
-        self._last_told = "-"
+        self.last_told: str | None = None
         self._turn_inputs: list[tuple[_Entry, str]] = []
 
     @classmethod
@@ -63,22 +60,12 @@ class History:
         """The main agent's window, as its last turn left it."""
         history = cls(port, limit, "model")
         for last in await port.recall(history._message_kind, 1):
-            length, history._last_told, _ = last.split(" ", 2)
+            length, told, _ = last.split(" ", 2)
+            history.last_told = None if told == _NOTHING else told
             records = await port.recall(history._message_kind, int(length))
             history._entries = [_read(record.split(" ", 2)[2]) for record in records]
             history._recap = "".join(await port.recall(history._recap_kind, 1))
         return history
-
-    async def untold(self, given: Sequence[Item]) -> list[Item]:
-        """`given`, led by what entered an earlier turn that was cut off before it could tell the model."""
-        limit = len(given) + 1
-        while True:
-            records = await self._port.recall("input", limit)
-            items = [item for record in records for item in converter.structure(json.loads(record), Delivery).items]
-            missed = list(takewhile(lambda item: item.id != self._last_told, reversed(items)))
-            if len(missed) < len(items) or len(records) < limit:
-                return list({item.id: item for item in (*reversed(missed), *given)}.values())
-            limit *= 2
 
     async def add_input(self, text: str, items: Sequence[Item] = ()) -> None:
         """Add what the model is told. A call that a crash or a cancel left open is closed first, and never run."""
@@ -87,7 +74,7 @@ class History:
             for call in self._open_calls()
         ]
         if items:
-            self._last_told = items[-1].id
+            self.last_told = items[-1].id
         await self.add(*unknown, ModelRequest([UserPromptPart(text)]))
         self._turn_inputs.append((self._entries[-1], text))
 
@@ -98,7 +85,7 @@ class History:
             for message in messages:
                 stored = ModelMessagesTypeAdapter.dump_json([message]).decode()
                 self._entries.append(_entry(message, stored))
-                records.append(f"{len(self._entries)} {self._last_told} {stored}")
+                records.append(f"{len(self._entries)} {self.last_told or _NOTHING} {stored}")
             await self._port.record(self._message_kind, records)
 
     async def window(self) -> list[ModelMessage]:

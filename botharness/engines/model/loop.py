@@ -8,9 +8,8 @@ import asyncio
 import json
 from collections.abc import Sequence
 from itertools import count, groupby
-from typing import Annotated, Any, ClassVar
+from typing import Any
 
-from attrs import frozen
 from pydantic_ai import ToolDefinition
 from pydantic_ai.messages import InstructionPart, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 from pydantic_ai.models import ModelRequestParameters
@@ -18,12 +17,12 @@ from pydantic_ai.models import ModelRequestParameters
 from ...errors import Refused, invalid
 from ...items import Item
 from ...text import clip
-from ...tools.base import TOOLS, Tool, parse_tool
+from ...tools.base import TOOLS, Tool
 from ...wire import result_json
+from ..model_turn import RunSubagent, subagent_task, use_workspace
 from ..prompts import SUBAGENT_PROMPT, Undecided, offered_schema, render_input, render_result
 from ..protocol import Role, SubagentChanged, ToolCall
-from ..workspace import WORKSPACE_TOOLS, WriteFile, call_workspace_tool, workspace_tools
-from .credentials import HIDDEN
+from ..workspace import WORKSPACE_TOOLS, workspace_tools
 from .history import History
 from .own_tools import OwnTools
 from .requests import Requests
@@ -32,19 +31,6 @@ MAX_CALLS = 32
 """In one response."""
 MAX_RESULT_CHARS = 100_000
 SUBAGENTS_AT_ONCE = 4
-
-
-class _LoopTool(Tool[Any]):
-    __slots__ = ()
-    registry: ClassVar[dict[str, Any]] = {}
-
-
-@frozen
-class RunSubagent(_LoopTool):
-    """Hand a large part of your work to a subagent, and get its answer. It has your tools, and can ask no one.
-    Several calls run side by side."""
-
-    task: Annotated[str, "The whole task. The subagent sees nothing else."]
 
 
 class _Loop:
@@ -120,11 +106,7 @@ class _Loop:
     async def _call_built_in(self, name: str, arguments: object) -> dict[str, Any]:
         if name not in WORKSPACE_TOOLS or self.turn.session.workspace is None:
             return await self.call(name, arguments)
-        await self.turn.port.ensure_running()
-        if name == WriteFile.tool_name and HIDDEN in str(arguments):
-            raise invalid("text", f"would put {HIDDEN} in place of a real credential. Change the file with edit_file")
-        grant = await self.turn.port.workspace_grant()
-        return await call_workspace_tool(name, arguments, grant=grant, profile=self.turn.port.profile_folder)
+        return await use_workspace(self.turn.port, name, arguments)
 
 
 class MainLoop(_Loop):
@@ -141,8 +123,7 @@ class MainLoop(_Loop):
         models: bool,
     ) -> None:
         session = requests.turn.session
-        usable = {"models": models, "workspaces": bool(requests.turn.workspaces)}
-        tools = [_definition(TOOLS[name], offered_schema(name, session, **usable)) for name in session.tools]
+        tools = [_definition(TOOLS[name], offered_schema(name, session, models=models)) for name in session.tools]
         if subagents:
             tools.append(_definition(RunSubagent))
         super().__init__(requests, history, own_tools, prompt, tools)
@@ -167,11 +148,10 @@ class MainLoop(_Loop):
 
     async def call(self, name: str, arguments: object) -> dict[str, Any]:
         if self._subagents and name == RunSubagent.tool_name:
-            tool = parse_tool(name, arguments, RunSubagent.registry)
-            assert isinstance(tool, RunSubagent)
+            task = subagent_task(arguments)
             async with self._subagent_slots:
                 subagent = _Subagent(self, f"{self.turn.id}.{next(self._subagent_numbers)}")
-                return {"ok": True, "answer": await subagent.run(tool.task)}
+                return {"ok": True, "answer": await subagent.run(task)}
         result = await self.turn.call_json(name, arguments)
         self._undecided.note(name, arguments, result)
         return result

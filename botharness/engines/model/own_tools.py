@@ -16,8 +16,8 @@ from pydantic_ai.toolsets import AbstractToolset
 
 from ...errors import Refused
 from ...text import clip, well_formed
+from ..credentials import Credentials
 from ..turn import Turn
-from .credentials import Credentials
 from .requests import Requests
 
 logger = logging.getLogger("botharness.model")

@@ -6,7 +6,7 @@ import logging
 import random
 from dataclasses import replace
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 from pydantic_ai import exceptions as failures
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponsePart, TextPart, ThinkingPart, ToolCallPart
@@ -16,9 +16,9 @@ from pydantic_ai.settings import ModelSettings
 from ...clock import wait
 from ...errors import Refused
 from ...text import clip, well_formed
-from ..protocol import TokensUsed
+from ..credentials import Credentials
+from ..model_turn import Allowance
 from ..turn import Turn
-from .credentials import Credentials
 from .history import History
 
 LONGEST_BACKOFF = 120
@@ -45,24 +45,16 @@ class Requests:
     settings: ModelSettings
     limits: Limits
     credentials: Credentials
-    steps: int = 0
-    tokens: int = 0
+    _allowance: Allowance = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._allowance = Allowance(self.turn, self.limits.max_steps, self.limits.max_tokens)
 
     async def respond(self, history: History, parameters: ModelRequestParameters) -> ModelResponse:
         """The model's next response. Raises `Refused`."""
-        for used, cap, what in (
-            (self.steps, self.limits.max_steps, "step"),
-            (self.tokens, self.limits.max_tokens, "token"),
-        ):
-            if used >= cap:
-                raise Refused(
-                    f"{what}-limit",
-                    f"The turn reached its cap of {cap:,} {what}s. Send a request to carry on, or raise max_{what}s.",
-                )
-        self.steps += 1
+        self._allowance.take_step()
         response = await self._with_retries(history, parameters)
-        self.tokens += response.usage.total_tokens
-        self.turn.port.emit(TokensUsed(self.turn.session_id, response.usage.input_tokens, response.usage.output_tokens))
+        self._allowance.spend(response.usage.input_tokens, response.usage.output_tokens)
         if response.finish_reason in ("length", "content_filter", "error") and not (
             response.text or response.tool_calls
         ):

@@ -33,8 +33,8 @@ class Workspace:
         It is reached one name at a time, following no link, because a shell that runs beside this
         call could swap a folder for a symlink after the path was checked.
         """
-        root = self.grant.folder.resolve()
-        descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+        root = self.grant.folder
+        descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             for name in folder.relative_to(root).parts:
                 if create:

@@ -108,7 +108,7 @@ class SearchFiles(_FileTool):
         if not self.text or "\n" in self.text:
             raise invalid("text", "must be part of one line")
         target.stat()
-        root, deadline = workspace.grant.folder.resolve(), time.monotonic() + SEARCH_SECONDS
+        root, deadline = workspace.grant.folder, time.monotonic() + SEARCH_SECONDS
         waiting, found = [target], list[str]()
         while waiting and len(found) <= SHOWN_MATCHES and time.monotonic() < deadline:
             path = waiting.pop()
@@ -166,7 +166,7 @@ def _names(workspace: Workspace, folder: Path) -> list[str]:
 
 @contextmanager
 def _parent(workspace: Workspace, file: Path, *, create: bool = False) -> Iterator[int]:
-    if file == workspace.grant.folder.resolve():
+    if file == workspace.grant.folder:
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     with workspace.opened_folder(file.parent, create=create) as descriptor:
         yield descriptor

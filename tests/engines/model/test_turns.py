@@ -6,7 +6,7 @@ from botharness import Refused
 from botharness.engines.model import ModelAgent
 from tests.engines.model.painter import painter
 from tests.engines.model.stage import Gate, client, done, in_order, relay, staged
-from tests.engines.model_server import Answer, Failure, call, say
+from tests.engines.model_server import Answer, Failure, call, say, text_of
 
 ASK = call("report_to_orchestrator", state="blocked", summary="Which colour?", expects_reply=True)
 
@@ -99,20 +99,18 @@ async def test_a_result_told_in_plain_text_draws_one_reminder_and_silence_none(t
             assert sum("reached no one" in request.text for request in stage.server.requests) == reminders
 
 
-async def test_an_orchestrator_is_offered_only_the_arguments_that_it_can_use(tmp_path):
-    def offered():
-        tools = {tool["function"]["name"]: tool["function"] for tool in stage.server.requests[-1].body["tools"]}
-        return {"workspace", "model", "memory"} & tools["create_assignment"]["parameters"]["properties"].keys()
-
+async def test_a_grant_reaches_the_orchestrator_as_input_and_leaves_its_prefix_alone(tmp_path):
     async with staged(tmp_path, painter, orchestrator=None) as stage:
         await stage.say("Paint")
-        assert offered() == set()
         await stage.host.idle()
         grant = await stage.host.grant_workspace("ada", tmp_path)
         await stage.send("blue")
         await stage.host.idle()
-        assert offered() == {"workspace"}
-        assert f"Workspace {grant.id} is the folder" in stage.server.requests[-2].text
+    first, granted = stage.server.requests[0], stage.server.requests[-2]
+    assert f"Workspace {grant.id} is the folder" in granted.text
+    assert (first.system, first.body["tools"]) == (granted.system, granted.body["tools"])
+    offered = first.body["tools"][first.tools.index("create_assignment")]["function"]["parameters"]["properties"]
+    assert {"workspace", "model", "memory"} & offered.keys() == {"workspace"}
 
 
 async def test_a_decided_message_draws_no_reminder(tmp_path):
@@ -128,6 +126,15 @@ async def test_a_recovery_turn_is_told_what_was_already_done(tmp_path):
         await stage.send("Hi")
         await stage.host.idle()
         assert "do not repeat:\n- reply" in stage.server.requests[2].text
+
+
+async def test_an_item_that_comes_back_is_marked_as_the_one_in_the_history(tmp_path):
+    async with staged(tmp_path, in_order(Failure(400), reply("Hello!"), say("")), orchestrator=None) as stage:
+        sent = await stage.send("Hi")
+        await stage.host.idle()
+    shown = "\n".join(map(text_of, stage.server.requests[1].messages[1:]))
+    first, between, _ = shown.split(f"Message {sent} ")
+    assert first == "" and "the same item, not a second one" in between and between.endswith("Shown again, not new:\n")
 
 
 async def test_an_assignment_that_ends_in_plain_text_is_heard_through_a_notice(tmp_path):

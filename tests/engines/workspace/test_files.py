@@ -57,6 +57,16 @@ async def test_a_folder_swapped_for_a_link_after_the_check_leads_nowhere(use, fo
     assert (folder.parent / "secret.txt").read_text() == "private"
 
 
+@pytest.mark.parametrize("name", ["read_file", "write_file", "run_shell"])
+async def test_a_workspace_that_was_replaced_by_a_link_grants_nothing(use, folder, name):
+    """As a shell under a wider grant, or a checkout, can do."""
+    folder.rename(folder.with_name("old"))
+    folder.symlink_to(".")
+    arguments = {"command": "cat secret.txt"} if name == "run_shell" else {"path": "secret.txt", **CALLS[name]}
+    assert (await use(name, **arguments))["code"] == "outside-workspace"
+    assert (folder / "secret.txt").read_text() == "private"
+
+
 async def test_each_tool_needs_its_right_and_a_grant_in_force(use, folder):
     read_only = WorkspaceGrant(id="w1", bot="ada", folder=folder)
     assert [tool.tool_name for tool in workspace_tools(read_only)] == ["list_files", "read_file", "search_files"]
