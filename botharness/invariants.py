@@ -14,17 +14,17 @@ from .store.database import Database
 
 INVARIANTS = {
     1: "No admission takes the Assignments that hold a slot above the limit in force.",
-    2: "An Assignment has at most one unsettled ask, and only an accepted answer makes it answered.",
-    3: "An engine accepts an intent at most once, and the intent's state agrees with the engine's log.",
-    4: "A Session runs one turn at a time.",
-    5: "An Attention Unit causes at most one wake, and is observed only by a turn's input or a read.",
-    6: "After a stop no new send to that Session begins, and its late reports wake no one.",
-    7: "A Continuity Key names at most one unstopped Session of its bot.",
-    8: "A refused command changes nothing but the audit trail. Source Events never change.",
-    9: "Every request that wakes an Assignment ends in a report, an ask or a notice.",
-    10: "Once input stops and effects drain, nothing is left waiting and no slot is held.",
-    11: "An Outbox Intent is sent again only where that is safe, and never after its grant is revoked.",
-    12: "Talk between bots ends without help from their prompts.",
+    2: "An Assignment has one unsettled ask or none, and an ask is answered only once the engine took the answer.",
+    3: "The engine takes each intent once or never, and the Host's record of which matches the Session log.",
+    4: "Two turns of one Session never overlap.",
+    5: "One Attention Unit is worth one wake or none, and only a turn's input or a read observes it.",
+    6: "A stopped Session is sent nothing new, and what it still reports wakes nobody.",
+    7: "Two unstopped Sessions of a bot never share a Continuity Key.",
+    8: "A refusal leaves only its audit line behind, and a stored Source Event is never rewritten.",
+    9: "The Orchestrator hears back about each waking request, by a report, an ask or a notice.",
+    10: "Left alone, the system comes to rest with nothing due and every slot free.",
+    11: "The Outbox repeats a send only if that cannot double it, and sends nothing under a revoked grant.",
+    12: "Bots that keep answering each other are stopped, whatever their prompts say.",
 }
 
 
