@@ -85,7 +85,7 @@ class ProviderConformance(_Staged):
         assert not early, "acknowledged while the Host was still committing"
         assert await acknowledged
 
-    @pytest.mark.parametrize("failure", [Refused("disk-full", "The disk is full."), OSError("I/O error")], ids=repr)
+    @pytest.mark.parametrize("failure", [Refused("storage-full", "The disk is full."), OSError("I/O error")], ids=repr)
     async def test_event_that_was_not_stored_comes_again(
         self, service: Service, host: RecordingHost, failure: Exception
     ) -> None:
@@ -204,7 +204,7 @@ class ProviderConformance(_Staged):
             for fault in Fault:
                 service.fail_next(fault)
                 shown.append(await service.provider.send(sample_outgoing(route)))
-            host.failure = Refused("disk-full", "The disk is full.")
+            host.failure = Refused("storage-full", "The disk is full.")
             await service.deliver(sample_message())
         finally:
             await service.provider.close()

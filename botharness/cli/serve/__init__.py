@@ -18,6 +18,7 @@ from ...providers.protocol import Provider
 from ...text import printable
 from ...web.ingress import ingress
 from ...web.server import serving
+from ..logs import log_to_stderr
 from .applying import Application
 from .building import build_engine, build_policy, build_provider, function, takes_webhooks
 from .mistakes import blaming, hint
@@ -33,7 +34,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def run(file: Path, *, check: bool, renew: Collection[str]) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log_to_stderr()
     logging.getLogger("botharness.host").setLevel(logging.INFO)
     plan = read_plan(file)
     for name in renew:

@@ -1,0 +1,16 @@
+"""The log of a command that runs agents. An exception may quote anyone's text, so controls are spelled out."""
+
+import logging
+
+from ..text import printable
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[handler])
