@@ -11,6 +11,7 @@ from types import ModuleType
 
 from ..engines.protocol import Role
 from ..errors import Refused, needs_extra
+from .logs import log_to_stderr
 
 with needs_extra("temporal"):
     from temporalio.client import Client
@@ -23,7 +24,7 @@ def work(
     module: str, task_queue: str, address: str | None, namespace: str | None, max_assignments: int, only: str | None
 ) -> None:
     agents = _load(module)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log_to_stderr()
     logging.getLogger("botharness").setLevel(logging.INFO)
 
     async def serve() -> None:

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Collection
 from pkgutil import resolve_name
 from typing import Any
-from urllib.parse import urlsplit
 
 from attrs import AttrsInstance, asdict, fields_dict
 
+from ...engines.endpoint import NO_KEY, checked_base_url, checked_key
 from ...engines.local import LocalEngine
 from ...engines.protocol import Engine
 from ...errors import invalid, needs_extra
@@ -111,11 +111,12 @@ def _made_by(factory: Callable[..., Provider], name: str) -> Provider:
 def _on_a_model(table: Model) -> Engine:
     options = _options(table, _ENGINE, without=("model", "models", "base_url", "tools"))
     api_key = options.pop("api_key", None)
-    _check_base_url(table.base_url)
-    if table.base_url is None and api_key:
+    if (url := table.base_url) is not None:
+        url = checked_base_url("base_url", url, key_goes_in="the variable that `api_key_env` names")
+    if url is None and api_key:
         raise invalid("api_key_env", "goes with `base_url`. A named provider reads its own, such as OPENAI_API_KEY")
     for field, names in (("model", [table.model]), ("models", table.models)):
-        if table.base_url is None and not all(":" in name for name in names):
+        if url is None and not all(":" in name for name in names):
             raise invalid(field, "must name its provider, as in openai:gpt-5, or come with `base_url`")
     with needs_extra("ai"):
         from pydantic_ai.models.openai import OpenAIChatModel
@@ -123,8 +124,7 @@ def _on_a_model(table: Model) -> Engine:
 
         from ...engines.model import ModelAgent
 
-    # With no key the client would fall back on OPENAI_API_KEY, and send that to anyone's server.
-    server = OpenAIProvider(base_url=table.base_url, api_key=api_key or "none") if table.base_url else None
+    server = OpenAIProvider(base_url=url, api_key=checked_key("api_key_env", api_key or NO_KEY)) if url else None
     models: dict[str, Any] = {
         name: OpenAIChatModel(name, provider=server) if server else name for name in (table.model, *table.models)
     }
@@ -135,18 +135,6 @@ def _on_a_model(table: Model) -> Engine:
         **options,
     )
     return LocalEngine(orchestrator=agent, assignment=agent)
-
-
-def _check_base_url(url: str | None) -> None:
-    if url is None:
-        return
-    try:
-        parts = urlsplit(url)
-        fits = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        fits = False
-    if not fits or "@" in parts.netloc or parts.query:
-        raise invalid("base_url", "must look like http://127.0.0.1:8080/v1, with no password or query")
 
 
 def _options(table: AttrsInstance, key: Key, *, without: Collection[str] = ()) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 const KEY_VARIABLE = 'BOTHARNESS_MODEL_KEY'
 const DROPPED = 'Older messages were dropped to make room, and no summary of them could be made.'
+const JSON_ESCAPE = /\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][\da-f]{2})|\\./gi
 
 /** Mount the provider and compaction for `settings`, and return the provider's name. */
 export async function mountModel(ctx, settings, watcher) {
@@ -58,7 +59,8 @@ async function* watched(session, next, { request_timeout }, watcher) {
   try {
     for await (const chunk of next()) {
       if (chunk.type === 'usage') usage = chunk.usage
-      yield chunk.reason?.failure ? amended(chunk) : chunk
+      if (chunk.type === 'block-end') yield { ...chunk, block: wellFormed(chunk.block) }
+      else yield chunk.reason?.failure ? amended(chunk) : chunk
     }
   } finally {
     clearTimeout(deadline)
@@ -68,6 +70,16 @@ async function* watched(session, next, { request_timeout }, watcher) {
   }
 }
 
+// Half a surrogate pair would stay in the history, and a strict server would refuse every later request.
+function wellFormed(block) {
+  const mended = { ...block }
+  if (block.text) mended.text = block.text.toWellFormed()
+  if (block.arguments) {
+    mended.arguments = block.arguments.toWellFormed().replace(JSON_ESCAPE, (all, half) => (half ? '\ufffd' : all))
+  }
+  return mended
+}
+
 function amended(chunk) {
   const { failure } = chunk.reason
   // Servers quote a key that they refuse, whole or in part, and DSH writes failures to its log.
@@ -75,6 +87,7 @@ function amended(chunk) {
   const said = key.length < 5 ? failure.message : failure.message.replaceAll(key, '[credential hidden]')
   const message = failure.code === 'AUTH' ? 'The key was refused' : said
   // Models often end a turn with no words. DSH would retry that, but not a code that it does not know.
-  const code = failure.code === 'EMPTY_RESPONSE' ? 'SILENT' : failure.code
+  let code = failure.code === 'EMPTY_RESPONSE' ? 'SILENT' : failure.code
+  if (code === 'MALFORMED_RESPONSE' && message.includes('tool input is invalid JSON')) code = 'BAD_CALL'
   return { ...chunk, reason: { ...chunk.reason, failure: { ...failure, code, message } } }
 }

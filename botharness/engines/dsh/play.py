@@ -57,6 +57,11 @@ class Play:
         try:
             while True:
                 ended = await runtime.play(self._turn.session_id, spec, self._answer)
+                if ended.code == "BAD_CALL":
+                    # DSH has dropped the whole answer, so there is no call for this to be the result of.
+                    refusal = invalid("arguments", "must be one whole JSON object. No call in your last answer was run")
+                    self._note = render_result(result_json(refusal))
+                    continue
                 if ended.code not in _AT_REST:
                     raise explain(ended, self._settings, self._credentials)
                 self._note = None if self._turn.ended else self._undecided.reminder(self._words)

@@ -9,7 +9,7 @@ from attrs import evolve
 from botharness.engines.protocol import TurnEnded, WorkspaceGrant
 from botharness.testing.engine_stage import ASSIGNMENT
 from botharness.tools import TOOLS
-from tests.engines.model_server import Failure, call, say
+from tests.engines.model_server import Answer, Failure, call, say
 from tests.programs import require
 
 from .servers import KEY, news, told
@@ -102,6 +102,19 @@ async def test_bad_arguments_are_refused_and_the_turn_goes_on(hosted):
     assert json.loads(nested)["code"] == "invalid-arguments"
     assert json.loads(wrong)["code"] == "invalid-arguments" and "`to`" in wrong
     assert "unknown tool" in unknown
+
+
+async def test_broken_json_and_half_a_surrogate_pair_harm_neither_the_turn_nor_the_history(staged, api):
+    broken = Answer(calls=(("report_to_orchestrator", '{"state": "completed", "summary": "Hal'),))
+    text = "half \ud83d, whole \U0001f600, spelt \\ud83d"
+    stage, server = await staged([broken, say("\ud83d") + call("inbox_read", id=text), say("Done.")], api)
+    await stage.deliver("a")
+    (made := await stage.open_call()).refuse()
+    assert made.call.arguments == {"id": text.replace("\ud83d", "\ufffd")}
+    await stage.finish()
+    assert "invalid-arguments" in server.requests[1].text
+    assert stage.emitted(TurnEnded)[0].text == "Done."
+    assert "\ud83d" not in json.dumps(server.requests[-1].messages, ensure_ascii=False)
 
 
 async def test_snapshot_is_applied_again_on_every_resume(staged, api):

@@ -10,6 +10,7 @@ import pytest
 from temporalio.client import Client
 
 from botharness import Host
+from botharness.testing.clock import VirtualClock
 from tests.programs import require
 from tests.team import refused
 
@@ -95,11 +96,17 @@ async def test_agent_that_computes_keeps_its_heartbeat_and_a_full_worker_is_wait
 
 async def test_stop_cancels_the_turn_on_its_worker(site, diary):
     site.work()
-    host = await site.open()
+    host = await site.open(clock=(clock := VirtualClock()))
     sent = await host.send_dm("ada", diary.request, sender="sam")
     await diary.pid()
     (row,) = (await host.assignments("ada")).items
     await host.stop_assignment(row.session_id)
+
+    async def grace_has_passed():
+        clock.advance(1)
+        return "cancelled" in await diary.words()
+
+    await eventually(grace_has_passed)
     assert (await host.wait_reply(sent)).text == "stopped"
     assert (await diary.words())[1:] == ["cancelled"]
 
