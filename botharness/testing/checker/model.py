@@ -18,6 +18,7 @@ from .moves.messaging import MessagingMoves
 from .moves.upkeep import UpkeepMoves
 from .oracles.asks import Asks
 from .oracles.assignments import Assignments
+from .oracles.commands import Commands
 from .oracles.inbox import Inbox
 from .oracles.outbox import Outbox
 from .oracles.store import Stored
@@ -40,7 +41,7 @@ class Model(
     Without those, a run would spend itself on the moves that are always possible, and stay shallow.
     """
 
-    oracles: ClassVar[tuple[type[Oracle], ...]] = (Stored, Assignments, Asks, Talk, Inbox, Turns, Outbox)
+    oracles: ClassVar[tuple[type[Oracle], ...]] = (Stored, Commands, Assignments, Asks, Talk, Inbox, Turns, Outbox)
     moves: ClassVar[dict[str, Move]]
     checks: ClassVar[tuple[str, ...]]
 

@@ -5,17 +5,22 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...assignments.ask import AskRow
 from ...assignments.assignment import Assignment
 from ...assignments.intent import Intent
 from ...assignments.runtime import Assignments
 from ...inbox.chains import Chains
+from ...inbox.policy import PolicyInForce
 from ...machines import MACHINES
 from ...machines.admission import PENDING
+from ...messaging.accounts import Accounts
+from ...messaging.outbox import OutboxIntent
 from ...operations.retention import Plan
 from ...orchestrator.orchestrator import Orchestrator
+from ...registry.grants import Grants
+from ...registry.memories import Memories
 from .coverage import row_type
 
 
@@ -94,6 +99,25 @@ def _finishing_without_looking(real: Any) -> Any:
     return finish_items
 
 
+def _ignoring_the_channel(real: Any) -> Any:
+    return lambda policy, bot, source, conversation: (
+        real(policy, bot, source, 0) or real(policy, bot, source, conversation)
+    )
+
+
+def _trusting_the_provider(*, replies: bool) -> Callable[[Any], Any]:
+    def wrap(real: Any) -> Any:
+        def is_authorized(row: OutboxIntent, cue: object) -> bool:
+            account = row.outbox.accounts[row.account]
+            able = evolve(account, replies=True) if replies else evolve(account, sends=True)
+            with patch.object(Accounts, "__getitem__", return_value=able):
+                return bool(real(row, cue))
+
+        return is_authorized
+
+    return wrap
+
+
 SEEDED = (
     Mutant("the ask is cleared when its answer is scheduled", AskRow, "note_response", _settling_at_once),
     Mutant("an idle wake skips the limit", Assignment, "fire", _skipping_the_limit("next_turn", "next_step")),
@@ -104,5 +128,13 @@ SEEDED = (
     Mutant("pruning keeps nothing for open work", Plan, "keep", _returning(None)),
     Mutant("talk between bots has no limit", Chains, "charge_message", _returning(None)),
     Mutant("a chain's requests have no budget", Chains, "charge_request", _returning(None)),
+    Mutant("a removed bot keeps its Workspace Grants", Grants, "in_force", _returning(())),
+    Mutant("a removed bot keeps its account", Accounts, "release", _returning(None)),
+    Mutant("a Memory stays attached", Memories, "detach", _returning(None)),
+    Mutant("a Service Grant outlives its revocation", Accounts, "revoke", _returning(None)),
+    Mutant("a whole Wake Policy is not stored", PolicyInForce, "set_all", _returning(True)),
+    Mutant("a source's override beats a Channel's", PolicyInForce, "overridden", _ignoring_the_channel),
+    Mutant("a reply needs no capability", OutboxIntent, "is_authorized", _trusting_the_provider(replies=True)),
+    Mutant("a first message needs no capability", OutboxIntent, "is_authorized", _trusting_the_provider(replies=False)),
 )
-"""Faults of the kinds that agent runtimes have shipped, which no single guard or action stands for."""
+"""Faults that no single guard or action stands for. The first six are of kinds that agent runtimes have shipped."""

@@ -74,6 +74,9 @@ def explore(
     scope: Scope, model: type[Model] = Model, *, max_states: int = 2_000_000, progress: Progress = lambda _: None
 ) -> Explored:
     """Visit every state of a scope, nearest first. So a failure's trace is the shortest there is within it."""
+    for pattern in scope.budget:
+        if pattern.partition(" ")[0] not in model.moves:
+            raise ValueError(f"The budget has `{pattern}`, which begins with no move. Moves: {', '.join(model.moves)}")
     world, budget = fresh(model), tuple(scope.budget.values())
     charged_to = _accounts(scope)
     names = [name for name, move in model.moves.items() if move.free or name in {p.split()[0] for p in scope.budget}]

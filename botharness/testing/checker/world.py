@@ -29,6 +29,7 @@ FIRST_ID = 1000
 """Ids have four digits and times ten, so either can be found in the text of a state."""
 SEAL = Job("seal")
 SAM = Actor("sam", ActorKind.HUMAN)
+UNHANDLED = "The kernel handles every event."
 VOLATILE = ("stirred", "halted", "connected")
 """All that the kernel's modules keep in memory, beside the store's cache and its counter."""
 
@@ -301,4 +302,4 @@ class World:
         except Exception as error:
             if job.awaited and isinstance(error, Refused):
                 return error
-            raise Violation("The kernel handles every event.", f"{job.work} raised {error!r}") from error
+            raise Violation(UNHANDLED, f"{job.work} raised {error!r}") from error

@@ -9,8 +9,12 @@ from botharness.testing.checker.checks import first_failure, stored_traces
 from botharness.testing.checker.coverage import Coverage
 from botharness.testing.checker.model import UNFORESEEN
 from botharness.testing.checker.mutants import SEEDED, mutants
+from botharness.testing.checker.traces import attempt
+from botharness.testing.checker.world import UNHANDLED
 
 BY_NAME = {mutant.name: mutant for mutant in SEEDED}
+ONLY_RAISE = {"liveness.ended_well is always false", "admission.has_attempts_left is always true"}
+"""The edge that these wrongly take raises before anything is stored, so there is no wrong state to see."""
 
 
 @cache
@@ -29,9 +33,13 @@ def test_the_stored_traces_pass_and_fire_every_edge_with_each_guard_both_ways():
 def test_the_stored_traces_catch_a_mutant(mutant):
     assert stored_run()[0] is None, "a failure of the real kernel would pass for a catch"
     with mutant.applied():
-        failure = first_failure(stored_traces(), Model)
-    assert failure, "it survives"
-    assert failure.violation.invariant != UNFORESEEN, "it only confuses the checker"
+        violations = filter(None, (attempt(steps, Model)[1] for steps in stored_traces()))
+        incidental = {UNFORESEEN} if mutant.name in ONLY_RAISE else {UNFORESEEN, UNHANDLED}
+        assert any(each.invariant not in incidental for each in violations), "it survives, or only raises an error"
+
+
+def test_every_step_of_the_stored_traces_can_still_be_taken():
+    assert [steps for steps in stored_traces() if attempt(steps, Model, drain=False)[0] != steps] == []
 
 
 @pytest.mark.parametrize(

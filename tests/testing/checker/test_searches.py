@@ -34,6 +34,11 @@ def test_a_search_that_is_cut_off_says_so():
     assert not explore(TINY, max_states=20).exhausted
 
 
+def test_a_budget_for_no_move_is_refused_and_not_called_exhausted():
+    with pytest.raises(ValueError, match="`craete ada m1`, which begins with no move"):
+        explore(Scope(name="typo", budget={"dm ada": 1, "craete ada m1": 1}))
+
+
 def test_a_seed_gives_the_same_runs_and_another_seed_others():
     assert sample(runs=3, seed=5) == sample(runs=3, seed=5) != sample(runs=3, seed=6)
 
@@ -70,7 +75,7 @@ def test_states_with_one_fingerprint_have_the_same_futures():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_restored_state_goes_on_as_the_one_that_was_never_saved(seed):
     straight, hopping = Model(), Model()
-    straight.wander(Random(seed), 60)
+    straight.wander(Random(seed), 60, {"prune": 1e-9})  # It needs the journal, which is not saved.
     start = hopping.save()
     for step in straight.trace:
         saved = hopping.save()

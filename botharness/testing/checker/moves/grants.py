@@ -5,6 +5,7 @@ from pathlib import Path
 from .... import ids
 from ....memory import MemoryRepository
 from ....tools import MemoryRead, MemoryWrite, ReadArtifact
+from ..picture import number
 from ..steps import move
 from ..world import SAM, World
 from .assignments import ARTIFACT, causes
@@ -12,6 +13,11 @@ from .assignments import ARTIFACT, causes
 
 def _in_force(world: World) -> list[str]:
     return [world.name(row.id) for row in world.db.grants.values() if world.bots() and not row.revoked]
+
+
+def _personas(world: World) -> list[str]:
+    names = [name for name, session in world.sessions() if not session.is_assignment and world.db.memories]
+    return [f"{name} {text}" for name in names for text in ("kind", "curt")]
 
 
 class GrantMoves(World):
@@ -39,6 +45,11 @@ class GrantMoves(World):
     def detach_memory(self, bot: str) -> None:
         """The application detaches the Memory of {bot}."""
         self.command("memories.detach", SAM.id, bot)
+
+    @move(_personas, weight=0.1)
+    def freeze_persona(self, bot: str, text: str) -> None:
+        """The Host reads the persona of {bot} from its Memory: {text}."""
+        self.command("memories.freeze_persona", number(self.session(bot).id), text)
 
     @move(lambda world: [name for name, _ in world.turns() if world.db.memories], weight=1)
     def write_memory(self, who: str) -> None:

@@ -11,7 +11,6 @@ from .assignments import causes
 
 BOTS = ("ada", "bob")
 _DECISIONS = ("handled", "ignored", "deferred", "deferred capacity")
-_SOURCES = (Source.DM, Source.PROGRESS, Source.REPORT, Source.ASK, Source.NOTICE)
 
 
 def _items(world: World) -> Iterator[str]:
@@ -23,7 +22,7 @@ def _items(world: World) -> Iterator[str]:
 
 
 def _policies(world: World) -> list[str]:
-    return [f"{bot} {source} {wake}" for bot in world.bots() for source in _SOURCES for wake in (*Wake, "default")]
+    return [f"{bot} {source} {wake}" for bot in world.bots() for source in Source for wake in (*Wake, "default")]
 
 
 class InboxMoves(World):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .... import ids
+from ....inbox.policy import Source, Wake
 from ....items import Actor, ActorKind, RevisionKind
 from ....messaging.posts import Post
 from ....providers.protocol import (
@@ -30,6 +31,11 @@ WINDOW_SECONDS = 3600.0
 MODES = ("all", "digest", "mentions", "silent")
 RECENT = 3
 
+_PROVIDERS = {
+    "idempotent": Capabilities(proactive_send=True, idempotency_window=WINDOW_SECONDS),
+    "plain": Capabilities(proactive_send=True),
+    "unsupported": Capabilities(reply=False, proactive_send=False),
+}
 _NEARLY_SPENT = {
     "requests": "INSERT INTO chains (id, requests) VALUES (?, 199) ON CONFLICT DO UPDATE SET requests = 199",
     "messages": "INSERT INTO chains (id, messages) VALUES (?, 63) ON CONFLICT DO UPDATE SET messages = 63",
@@ -83,6 +89,11 @@ def _sends(*options: str) -> Any:
     return lambda world: [f"{world.name(send.intent)} {each}".strip() for send in world.state.sends for each in options]
 
 
+def _whole_policies(world: World) -> list[str]:
+    modes = ("", *MODES) if _channel(world) else ("",)
+    return [f"{bot} {wake} {mode}".strip() for bot in world.bots() for wake in (*Wake, "default") for mode in modes]
+
+
 def _chatty(world: World) -> Iterator[str]:
     if (answered := world.state.notes.get("chatter")) is not None:
         yield from (name for name, session in world.turns(assignment=False) if session.turn not in answered.values())
@@ -132,6 +143,12 @@ class MessagingMoves(World):
         """A Human sets what wakes {bot} in the Channel: {mode}."""
         self.command("messaging.channels.set_mode", SAM.id, bot, CHANNEL, mode)
 
+    @move(_whole_policies, weight=0.15)
+    def set_wake_policy(self, bot: str, wake: str, mode: str = "") -> None:
+        """A Human replaces the Wake Policy of {bot}: {wake} for every source[, and {mode} in the Channel]."""
+        wakes = {} if wake == "default" else dict.fromkeys(Source, Wake(wake))
+        self.command("messaging.channels.set_wake_policy", SAM.id, bot, wakes, {CHANNEL: mode} if mode else {})
+
     @move(lambda world: MODES if world.bots() else [], weight=0.3)
     def join(self, mode: str) -> None:
         """Every bot joins the Channel, to be woken by: {mode}."""
@@ -179,15 +196,12 @@ class MessagingMoves(World):
 
     # The provider
 
-    @move(
-        lambda w: ["idempotent", "plain"] if _can_command(w) and w.bots() and not _is_connected(w) else [], weight=0.6
-    )
+    @move(lambda w: _PROVIDERS if _can_command(w) and w.bots() and not _is_connected(w) else [], weight=0.6)
     def connect(self, kind: str) -> None:
         """The application connects a provider whose sends are {kind}, and allows two chats."""
-        can = Capabilities(proactive_send=True, idempotency_window=WINDOW_SECONDS if kind == "idempotent" else None)
         owners = [self.db.bots[row.bot] for row in self.db.accounts.values()]
         bot = next((owner.name for owner in owners if not owner.removed), self.bots()[0])
-        self.command("messaging.accounts.bind", ACCOUNT, bot, can)
+        self.command("messaging.accounts.bind", ACCOUNT, bot, _PROVIDERS[kind])
         for chat in CHATS:
             self.command("messaging.accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, True)
         self.command("outbox.connect", max(self.db.accounts))

@@ -8,7 +8,7 @@ from attrs import define, field
 from ....effects import Send
 from ....providers.protocol import SendAccepted, SendOutcome, SendRefused, SendUnknown
 from ..picture import Picture, number
-from ..steps import require
+from ..steps import Violation, require
 from ..world import Happening, Oracle, World
 
 GIVE_UP_SECONDS = 86_400.0
@@ -54,7 +54,9 @@ class Outbox(Oracle):
             self._follow_seal(happening, world, told)
         undelivered = [event.about for event in happening.events if event.kind == "undelivered"]
         promise = "The Orchestrator learns of each send that failed for good, and of no other."
-        require(sorted(undelivered) == sorted(told), promise, f"It was told of {undelivered}, not {told}.")
+        if sorted(undelivered) != sorted(told):
+            heard, owed = (_listed(db, events) for events in (undelivered, told))
+            raise Violation(promise, f"It was told that {heard} failed, and should be told that {owed} did.")
         for id, letter in list(self.letters.items()):
             state = db.outbox[id].state
             require(state == letter.state, _OUTCOMES, f"o{id} is {state}, and should be {letter.state}.")
@@ -123,7 +125,7 @@ class Outbox(Oracle):
         held = world.state.host == "halted" or db.setting("paused") or row.account not in world.kernel.outbox.connected
         require(not held, "A Host that is paused or closed sends nothing.", f"{id} was sent.")
         require(letter.state == "pending" and now >= letter.not_before, 11, f"{id} was sent again too soon.")
-        require(_is_wanted(db, row), 11, f"{id} was sent after a recall, a revocation or its bot's removal.")
+        require(_is_wanted(db, row), 11, f"{id} was sent though it was recalled, or its bot may no longer send it.")
         require(letter.approved or not _predates_restore(db, row), 11, f"{id} may have been sent before the restore.")
         require(send.rest == message.text[letter.sent :], 11, f"{id} repeats or skips a part.")
         if letter.first_at is None:
@@ -143,6 +145,10 @@ class Outbox(Oracle):
         letter.state, letter.not_before = "in-flight", 0.0
 
 
+def _listed(db: Picture, events: list[int]) -> str:
+    return ", ".join(f"o{row.id}" for event in events for row in db.outbox.values() if row.event == event) or "nothing"
+
+
 def _is_covered(db: Picture, row: Any, age: float, *, share: float) -> bool:
     return bool(age < (db.accounts[row.account].window or 0) * share)
 
@@ -158,9 +164,12 @@ def _is_granted(db: Picture, row: Any) -> bool:
 
 
 def _is_wanted(db: Picture, row: Any) -> bool:
+    account = db.accounts[row.account]
     if db.bots[row.bot].removed:
         return False
-    return not _is_recalled(db, row) if db.events[row.event].reply_to else _is_granted(db, row)
+    if db.events[row.event].reply_to:
+        return bool(account.replies and not _is_recalled(db, row))
+    return bool(account.sends and _is_granted(db, row))
 
 
 def _predates_restore(db: Picture, row: Any) -> bool:

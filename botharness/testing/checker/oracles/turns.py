@@ -88,7 +88,8 @@ class Turns(Oracle):
         require(not held, "A Host that is paused or closing starts no turn.", f"b{bot} was woken.")
         first = happening.before.orchestrators[bot].session is None
         is_new = session not in happening.before.sessions
-        require(is_new == (first or bot in self.renewed), "An Orchestrator keeps its Session until renewed.", f"b{bot}")
+        problem = f"b{bot} was woken in {'a new' if is_new else 'its old'} Session."
+        require(is_new == (first or bot in self.renewed), "An Orchestrator keeps its Session until renewed.", problem)
         self.renewed.discard(bot)
         turn = self.open[bot] = Turn(delivery.id, [], delivery.recovery)
         ids = [db.admission(bot, item.id).id for item in delivery.items]
