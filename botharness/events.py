@@ -178,7 +178,7 @@ class Events:
         return event
 
     def replies(self, id: int, after: int, limit: int) -> list[SourceEvent]:
-        sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT +?"
+        sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT ?"
         return [self[reply] for (reply,) in self._store.all(sql, (id, after, limit))]
 
     def latest_revision(self, id: int) -> SourceEvent | None:

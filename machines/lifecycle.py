@@ -15,6 +15,8 @@ A table that leaves a pair undecided, or names a method that its Protocol lacks,
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, Protocol
 
 from attrs import field, frozen
@@ -148,9 +150,16 @@ class _Transition(Transition):
         return True
 
 
+class _State(State):
+    """States are plain strings here, so the name need not be worked out on each of its many reads."""
+
+    name = cached_property(attrgetter("value"))  # type: ignore[assignment]
+
+
 class _Machine(Machine):
     """Rows are fired on without being registered, so one machine serves them all."""
 
+    state_cls = _State
     transition_cls = _Transition
 
     def get_model_state(self, model: Any) -> State:

@@ -88,7 +88,7 @@ class Assignment(Row, LivenessModel):
         return ask_id
 
     def intents(self, state: str) -> list[Intent]:
-        sql = "SELECT id FROM intents WHERE session = ? AND state = +? AND unfinished ORDER BY id"
+        sql = "SELECT id FROM intents WHERE session = ? AND state = ? AND unfinished ORDER BY id"
         return self.runtime.intents.find(sql, (self.id, state))
 
     def record(self, trigger: str, source: str, cue: Any) -> None:
@@ -235,7 +235,7 @@ class Assignment(Row, LivenessModel):
         return self.turn is not None and self.conclusion is None
 
     def _has_wake(self, state: str) -> bool:
-        sql = "SELECT 1 FROM intents WHERE session = ? AND state = +? AND unfinished AND primitive <> 'inject' LIMIT 1"
+        sql = "SELECT 1 FROM intents WHERE session = ? AND state = ? AND unfinished AND primitive <> 'inject' LIMIT 1"
         return bool(self.store.all(sql, (self.id, state)))
 
     def _notice(self, kind: NoticeKind, request: int, text: str) -> SourceEvent:

@@ -135,7 +135,7 @@ class Inbox:
 
     def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
         """What has waited longest for capacity: one for each free slot that is not already promised."""
-        sql = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT +?"
+        sql = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT ?"
         if not self._store.all(sql, (1,)):
             return []
         spare = free_slots() - self._store.value("SELECT count() FROM admissions WHERE promised")
@@ -154,7 +154,7 @@ class Inbox:
     def turn_input(self, bot: int) -> Input:
         """What is due, and in the room left, what rides along with any wake."""
         # Those deferred longest ago go first, so that all get their turn when they do not all fit.
-        sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferral, id LIMIT +?"
+        sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferral, id LIMIT ?"
         deferred = self.admissions.find(sql, (bot, MAX_TURN_ITEMS))
         candidates = self._lanes(bot, Lane.TURN, Lane.STEP) + self._lanes(bot, Lane.DIGEST) + deferred
         return self._fitting(candidates)
@@ -314,4 +314,4 @@ class Inbox:
 def _oldest(*lanes: Lane) -> str:
     """SQL for the first ?3 ids above ?2 in bot ?1's lanes. SQLite merges the arms of a union without sorting."""
     arms = (f"SELECT id FROM admissions WHERE bot = ?1 AND lane = '{lane}' AND id > ?2" for lane in lanes)
-    return " UNION ALL ".join(arms) + " ORDER BY id LIMIT +?3"
+    return " UNION ALL ".join(arms) + " ORDER BY id LIMIT ?3"

@@ -56,7 +56,10 @@ class Grants:
         grants = self.in_force(bot)
         matches = [grant for grant in grants if name in (grant.id, str(grant.folder))]
         if len(matches) != 1:
-            choices = ", ".join(f"{grant.id} ({grant.folder})" for grant in grants[:20]) or "none; ask a Human for one"
+            choices = (
+                ", ".join(f"{grant.id} ({grant.folder})" for grant in grants[:20])
+                or "none. Leave out `workspace`, or ask a Human"
+            )
             raise Refused("grant-required", f"{clip(name, 200)!r} does not name one Workspace Grant. Yours: {choices}.")
         return ids.number(ids.GRANT, matches[0].id)
 

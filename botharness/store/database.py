@@ -60,9 +60,11 @@ class Database:
             raise
 
     def _prepare(self, format: Format, generation: int) -> None:
+        # A commit touches a row or two on each of a dozen pages, so small pages halve what it writes.
         # Without cache spill, only COMMIT writes to the disk, and COMMIT runs off the event loop.
         # Without secure_delete from the start, page splits leave copies of text that pruning could not reach.
         self.all(
+            "PRAGMA page_size=2048; PRAGMA wal_autocheckpoint=2000;"
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA cache_spill=OFF;"
             "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000; PRAGMA journal_size_limit=16000000;"
             "PRAGMA secure_delete=ON"
@@ -164,8 +166,10 @@ def storage_refusal(error: BaseException, path: Path | None) -> Refused:
 
 def _connect(path: Path | None, *, readonly: bool = False) -> apsw.Connection:
     flags = apsw.SQLITE_OPEN_READONLY if readonly else apsw.SQLITE_OPEN_READWRITE
-    connection = apsw.Connection(str(path.absolute()) if path else ":memory:", flags, statementcachesize=400)
+    connection = apsw.Connection(str(path.absolute()) if path else ":memory:", flags, statementcachesize=200)
     connection.set_busy_timeout(LOCK_WAIT_MS)
+    # Else SQLite compiles some statements again for each new value that is bound to them.
+    connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     return connection
 
 
