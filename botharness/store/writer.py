@@ -24,7 +24,7 @@ from .threads import to_its_end, wait_out
 Result = TypeVar("Result")
 
 RIDE_SECONDS = 0.002
-SLICE_SECONDS = 0.002
+SLICE_SECONDS = 0.001
 RETRY_SECONDS = 0.25
 MAX_BATCH = 500
 
@@ -143,10 +143,10 @@ class Writer:
                 self._open = True
             queue, batch, deadline = self._queue, self._batch, perf_counter() + SLICE_SECONDS
             while queue and len(batch) < MAX_BATCH:
+                self._apply(queue.popleft())
                 if perf_counter() > deadline:
                     self._loop.call_soon(self._step, self._drain, context=self._context)
                     return None
-                self._apply(queue.popleft())
             if self._seal() or self._awaited or queue or not self._database.changed:
                 return self._commit()
         except Exception as error:
