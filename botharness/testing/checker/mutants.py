@@ -118,6 +118,15 @@ def _trusting_the_provider(*, replies: bool) -> Callable[[Any], Any]:
     return wrap
 
 
+def _keeping_the_count(real: Any) -> Any:
+    def wake_again(intent: Intent, cue: object) -> None:
+        sends = intent.sends
+        real(intent, cue)
+        intent.sends = sends
+
+    return wake_again
+
+
 SEEDED = (
     Mutant("the ask is cleared when its answer is scheduled", AskRow, "note_response", _settling_at_once),
     Mutant("an idle wake skips the limit", Assignment, "fire", _skipping_the_limit("next_turn", "next_step")),
@@ -128,6 +137,8 @@ SEEDED = (
     Mutant("pruning keeps nothing for open work", Plan, "keep", _returning(None)),
     Mutant("talk between bots has no limit", Chains, "charge_message", _returning(None)),
     Mutant("a chain's requests have no budget", Chains, "charge_request", _returning(None)),
+    Mutant("a Channel has no rate limit", Chains, "_is_cooling", _returning(False)),
+    Mutant("a Human's retry gives no new sends", Intent, "wake_again", _keeping_the_count),
     Mutant("a removed bot keeps its Workspace Grants", Grants, "in_force", _returning(())),
     Mutant("a removed bot keeps its account", Accounts, "release", _returning(None)),
     Mutant("a Memory stays attached", Memories, "detach", _returning(None)),
