@@ -153,7 +153,7 @@ class _Transition(Transition):
 class _State(State):
     """States are plain strings here, so the name need not be worked out on each of its many reads."""
 
-    name = cached_property(attrgetter("value"))  # type: ignore[assignment]
+    name = cached_property(attrgetter("value"))
 
 
 class _Machine(Machine):
