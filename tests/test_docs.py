@@ -18,7 +18,8 @@ MARK = re.compile(r"<!--\s*example:\s*(\S+)\s*-->")
 
 def examples_with_no_test_of_their_own():
     tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    return [path for path in sorted(EXAMPLES.glob("*.py")) if not re.search(rf"[\"'/]{re.escape(path.name)}", tests)]
+    untested = {path for path in EXAMPLES.glob("*.py") if not re.search(rf"[\"'/]{re.escape(path.name)}", tests)}
+    return sorted({*untested, EXAMPLES / "round_trip.py"})  # The README's, so that the list is never empty.
 
 
 def python_blocks(page):
