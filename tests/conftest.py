@@ -12,3 +12,9 @@ from .team import Team  # noqa: E402
 @pytest.fixture
 async def team(harness):  # noqa: F811
     return await Team(harness).open()
+
+
+@pytest.fixture(autouse=True)
+def _any_terminal(monkeypatch):
+    """Commands wrap their output to COLUMNS, which some shells export."""
+    monkeypatch.delenv("COLUMNS", raising=False)
