@@ -160,7 +160,7 @@ class Events:
             id, kind, store.now(), bot, actor.kind, actor.id, cause, root, chain, hops,
             session, conversation, placed, thread, reply_to, about, label, detail, text,
         )  # fmt: skip
-        store.all(_INSERT, _values(event))
+        store.execute(_INSERT, _values(event))
         store.journal("event", id, kind, None, label, bot, root)
         return self._remember(event)
 

@@ -71,7 +71,7 @@ class Ledger:
         self._store = store
 
     def record(self, turn: int, call: Call) -> None:
-        self._store.all("INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)", (turn, *_values(call)))
+        self._store.execute("INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)", (turn, *_values(call)))
 
     def take(self, admissions: Collection[int], digest: bytes) -> Iterator[Call]:
         """The equal calls kept for these items, oldest first. Each one yielded is kept no longer."""

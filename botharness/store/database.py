@@ -49,6 +49,8 @@ class Database:
         except (OSError, *STORAGE_ERRORS) as error:
             raise storage_refusal(error, path) from error
         self._cursor = self.connection.cursor()
+        self.execute = self._cursor.execute
+        """Runs a statement as it is. One that returns rows must have them fetched."""
         self._changes_at_begin = 0
         try:
             if not readonly:
@@ -81,7 +83,7 @@ class Database:
 
     def all(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
         """Run a statement, and return its rows."""
-        return self._cursor.execute(sql, args).fetchall()
+        return self.execute(sql, args).fetchall()
 
     def value(self, sql: str, args: Sequence[Any] = ()) -> Any:
         """The first column of the first row, or None."""
@@ -98,7 +100,7 @@ class Database:
 
     def begin(self) -> None:
         """Take the write lock, or raise `apsw.BusyError` at once."""
-        self._cursor.execute("BEGIN IMMEDIATE")
+        self.execute("BEGIN IMMEDIATE")
         self._changes_at_begin = self.connection.total_changes()
 
     def begin_patiently(self) -> None:
@@ -110,14 +112,14 @@ class Database:
 
     def apply(self, work: Callable[..., Result], args: Sequence[Any] = ()) -> Result:
         """Run `work` inside the open transaction, whole or not at all."""
-        self._cursor.execute("SAVEPOINT work")
+        self.execute("SAVEPOINT work")
         try:
             result = work(*args)
         except BaseException:
             if self.connection.in_transaction:
-                self._cursor.execute("ROLLBACK TO work; RELEASE work")
+                self.execute("ROLLBACK TO work; RELEASE work")
             raise
-        self._cursor.execute("RELEASE work")
+        self.execute("RELEASE work")
         return result
 
     def mark(self) -> int:
@@ -130,11 +132,11 @@ class Database:
         return self.connection.total_changes() != self._changes_at_begin
 
     def commit(self) -> None:
-        self._cursor.execute("COMMIT")
+        self.execute("COMMIT")
 
     def rollback(self) -> None:
         if self.connection.in_transaction:
-            self._cursor.execute("ROLLBACK")
+            self.execute("ROLLBACK")
 
     def copy_to(self, path: Path) -> None:
         """Write one consistent snapshot to `path`, also beside a writer."""

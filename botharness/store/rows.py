@@ -9,7 +9,6 @@ from attrs import define, field, fields
 
 from ..errors import Refused
 from ..machines import Lifecycle
-from .database import Database
 from .store import Store
 
 
@@ -85,7 +84,7 @@ class Table(Generic[R]):
         return row
 
     def __getitem__(self, id: int) -> R:
-        row = self.get(id)
+        row: R | None = self.store.remembered.get((self.name, id)) or self.get(id)
         if row is None:
             raise KeyError(f"{self.name} has no row {id}")
         return row
@@ -95,15 +94,15 @@ class Table(Generic[R]):
         return [self[found[0]] for found in self.store.all(sql, args)]
 
     def write(self) -> None:
-        rows, self.unwritten = self.unwritten, {}
+        rows, self.unwritten, execute = self.unwritten, {}, self.store.execute
         for row in rows:
             values, stored = self._values(row), row.stored
             if stored is None:
-                Database.all(self.store, self._insert, values)
+                execute(self._insert, values)
             elif values != stored:
                 changed = bytes(map(ne, values, stored))
                 update = self._updates.get(changed) or self._update(changed)
-                Database.all(self.store, update, (*compress(values, changed), row.id))
+                execute(update, (*compress(values, changed), row.id))
             row.stored = values
 
     def _update(self, changed: bytes) -> str:

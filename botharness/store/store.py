@@ -66,7 +66,7 @@ class Store(Database):
         for table in tables:
             if table.unwritten:
                 table.write()
-        return self._cursor.execute(sql, args).fetchall()
+        return self.execute(sql, args).fetchall()
 
     def setting(self, name: str) -> Any:
         if name not in self.remembered:
