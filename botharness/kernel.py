@@ -27,7 +27,6 @@ from .orchestrator.orchestrator import Moment
 from .orchestrator.runtime import Orchestrators
 from .orchestrator.talk import Talk
 from .registry import Registry
-from .registry.sessions import Session
 from .repairs import Repairs
 from .schema import FORMAT, LAST_ID
 from .store.store import Store
@@ -122,7 +121,7 @@ class Kernel:
     # From engines
 
     def feed(self, event: EngineEvent) -> None:
-        session = self._session(event.session_id)
+        session = self.sessions.named(event.session_id)
         is_assignment = session.role == Role.ASSIGNMENT
         if isinstance(event, TokensUsed):
             row = self.assignments.rows[session.id] if is_assignment else self.orchestrators.rows[session.bot]
@@ -136,7 +135,7 @@ class Kernel:
 
     def call(self, call: ToolCall) -> object:
         """A tool's result, its `Errand`, or its refusal."""
-        session = self._session(call.session_id)
+        session = self.sessions.named(call.session_id)
         try:
             tool = parse_tool(call.name, call.arguments)
             if session.role == Role.ASSIGNMENT:
@@ -149,7 +148,7 @@ class Kernel:
             return refusal
 
     def ensure_running(self, session_id: str, turn_id: str) -> None:
-        session = self._session(session_id)
+        session = self.sessions.named(session_id)
         if session.role == Role.ASSIGNMENT:
             self.assignments.rows[session.id].fire("call", turn_id)
         else:
@@ -157,20 +156,20 @@ class Kernel:
 
     def boundary(self, session_id: str, turn_id: str) -> Delivery | int | None:
         """An Orchestrator's steer, if any; or the id up to which an Assignment's intents must be sent first."""
-        session = self._session(session_id)
+        session = self.sessions.named(session_id)
         if session.role == Role.ORCHESTRATOR:
             return self.orchestrators.boundary(session.bot, turn_id)
         self.ensure_running(session_id, turn_id)
         return self.store.next_id() if self.assignments.next_intent(session.id) else None
 
     def has_unsent(self, session_id: str, up_to: int) -> bool:
-        return (self.assignments.next_intent(self._session(session_id).id) or up_to + 1) <= up_to
+        return (self.assignments.next_intent(self.sessions.named(session_id).id) or up_to + 1) <= up_to
 
     # What became of an effect
 
     def refused(self, session_id: str, delivery_id: str, reason: str) -> None:
         """The engine proved that it did not accept a delivery."""
-        session, reason = self._session(session_id), well_formed(clip(reason, 500))
+        session, reason = self.sessions.named(session_id), well_formed(clip(reason, 500))
         if session.role == Role.ASSIGNMENT:
             self.assignments.refused(session.id, delivery_id, reason)
         else:
@@ -178,14 +177,14 @@ class Kernel:
 
     def reconciled(self, session_id: str, findings: Findings) -> None:
         """After a break, the Session was brought to rest and these deliveries were looked up."""
-        session = self._session(session_id)
+        session = self.sessions.named(session_id)
         if session.role == Role.ASSIGNMENT:
             self.assignments.reconcile(session.id, findings)
         else:
             self.orchestrators.reconcile(session.bot, findings)
 
     def cancelled(self, cancel: Cancel) -> None:
-        session = self._session(cancel.session_id)
+        session = self.sessions.named(cancel.session_id)
         if cancel.turn_id is None:
             self.assignments.rows[session.id].fire("converge")
         else:
@@ -254,6 +253,3 @@ class Kernel:
         self.inbox.stir_all()
         self.outbox.stir_all()
         self.assignments.stir_all()
-
-    def _session(self, session_id: str) -> Session:
-        return self.sessions[ids.number(ids.SESSION, session_id)]

@@ -4,8 +4,10 @@ from enum import StrEnum
 from json import JSONEncoder
 from typing import Any
 
+from cattrs.gen import make_dict_unstructure_fn
 from cattrs.preconf.json import make_converter
 
+from .engines.protocol import Delivery
 from .errors import Refused
 from .items import Ask, Item, Message, Notice, Report, Request, Revision, Undelivered
 
@@ -17,6 +19,12 @@ dumps = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _ITEMS: dict[str, type[Item]] = {
     kind.__name__: kind for kind in (Message, Revision, Undelivered, Report, Ask, Notice, Request)
 }
+
+# Every turn's input is logged, and most of an item's fields have their defaults.
+for _kind in (*_ITEMS.values(), Delivery):
+    converter.register_unstructure_hook_factory(
+        lambda t, kind=_kind: t is kind, lambda t: make_dict_unstructure_fn(t, converter, _cattrs_omit_if_default=True)
+    )
 
 
 def _item_json(item: Item) -> dict[str, Any]:

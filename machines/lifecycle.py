@@ -20,7 +20,7 @@ from operator import attrgetter
 from typing import Any, Protocol
 
 from attrs import field, frozen
-from transitions import EventData, Machine, State, Transition
+from transitions import Event, EventData, Machine, State, Transition
 
 STAY = None
 """The destination of an edge that acts without changing state."""
@@ -156,14 +156,24 @@ class _State(State):
     name = cached_property(attrgetter("value"))
 
 
+class _Event(Event):
+    """Every pair is decided and no exception is handled here, so a trigger goes straight to its rules."""
+
+    def _trigger(self, event_data: Any) -> Any:
+        event_data.state = self.machine.states[event_data.model.state]
+        self._process(event_data)
+        return event_data.result
+
+
 class _Machine(Machine):
     """Rows are fired on without being registered, so one machine serves them all."""
 
     state_cls = _State
+    event_cls = _Event
     transition_cls = _Transition
 
-    def get_model_state(self, model: Any) -> State:
-        return self.states[model.state]
+    def _process(self, trigger: Callable[[], bool]) -> bool:
+        return trigger()  # Triggers are never queued.
 
     @staticmethod
     def resolve_callable(func: Any, event_data: EventData) -> Any:

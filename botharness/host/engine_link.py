@@ -89,18 +89,18 @@ class EngineLink:
 
     def _in_order(self, session_id: str, act: Callable[[Any], Awaitable[None]], effect: object) -> None:
         """Act on a Session's effects one at a time, so that a cancel never overtakes a delivery."""
-        before = self._latest.get(session_id)
+        self._latest[session_id] = self._pump.spawn(self._after(self._latest.get(session_id), session_id, act, effect))
 
-        async def after_the_last() -> None:
-            try:
-                if before:
-                    await asyncio.wait([before])
-                await act(effect)
-            finally:
-                if self._latest[session_id] is task:
-                    del self._latest[session_id]
-
-        task = self._latest[session_id] = self._pump.spawn(after_the_last())
+    async def _after(
+        self, before: asyncio.Task[None] | None, session_id: str, act: Callable[[Any], Awaitable[None]], effect: object
+    ) -> None:
+        try:
+            if before:
+                await asyncio.wait([before])
+            await act(effect)
+        finally:
+            if self._latest[session_id] is asyncio.current_task():
+                del self._latest[session_id]
 
     async def _deliver(self, effect: Deliver) -> None:
         session_id, delivery_id = effect.session.session_id, effect.delivery.id

@@ -98,24 +98,23 @@ class Ledger:
 
     def note_refusal(self, admission: int, code: str, tool: str, aim: bytes) -> None:
         self._store.all("INSERT OR IGNORE INTO refused_work VALUES (?,?,?,?)", (admission, code, tool, aim))
-        self._refused().add(admission)
+        self.refused().add(admission)
 
     def note_served(self, admission: int, tool: str, aim: bytes) -> None:
         """Another kind of call serves the item, as does the refused one. A create for something else does not."""
         sql = "DELETE FROM refused_work WHERE admission = ? AND code = 'assignment-capacity' AND (tool <> ? OR aim = ?)"
-        if admission in self._refused():
-            self._store.all(sql, (admission, tool, aim))
+        self._store.all(sql, (admission, tool, aim))
 
     def was_refused(self, admission: int, code: str | None) -> bool:
         sql = "SELECT 1 FROM refused_work WHERE admission = ? AND code = ? LIMIT 1"
-        return admission in self._refused() and bool(self._store.all(sql, (admission, code)))
+        return admission in self.refused() and bool(self._store.all(sql, (admission, code)))
 
     def forget_refusals(self, admission: int) -> None:
-        if admission in self._refused():
+        if admission in self.refused():
             self._store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))
-            self._refused().discard(admission)
+            self.refused().discard(admission)
 
-    def _refused(self) -> set[int]:
+    def refused(self) -> set[int]:
         """The admissions that may have refused work. They are few, and most turns have none."""
         refused: set[int] | None = self._store.remembered.get("refused_work")
         if refused is None:

@@ -105,7 +105,7 @@ class Calls:
             result, id = change.result, orchestrator.store.next_id()
             record = Call(id, digest, change.root, change.intent, tool.tool_name, arguments, dumps(to_json(result)))
         self._ledger.record(orchestrator.turn or 0, record)
-        for item in self._served(caller, tool, record.root, result):
+        for item in self._served(caller, tool, record.root, result) if self._ledger.refused() else ():
             self._ledger.note_served(item.id, tool.tool_name, _aim(tool, digest))
         return result
 

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from attrs import fields, frozen
 
+from .. import ids
 from ..store.store import Store
 
 SCHEMA = """
@@ -55,4 +56,11 @@ class Sessions:
         if session is None:
             [row] = self._store.all("SELECT * FROM sessions WHERE id = ?", (id,))
             session = self._store.remembered["sessions", id] = Session(*row)
+        return session
+
+    def named(self, session_id: str) -> Session:
+        """By the public id that an engine uses."""
+        session: Session | None = self._store.remembered.get(("sessions", session_id))
+        if session is None:
+            session = self._store.remembered["sessions", session_id] = self[ids.number(ids.SESSION, session_id)]
         return session

@@ -99,8 +99,7 @@ class Table(Generic[R]):
             values, stored = self._values(row), row.stored
             if stored is None:
                 execute(self._insert, values)
-            elif values != stored:
-                changed = bytes(map(ne, values, stored))
+            elif True in (changed := bytes(map(ne, values, stored))):
                 update = self._updates.get(changed) or self._update(changed)
                 execute(update, (*compress(values, changed), row.id))
             row.stored = values
