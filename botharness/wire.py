@@ -21,10 +21,10 @@ _ITEMS: dict[str, type[Item]] = {
 }
 
 # Every turn's input is logged, and most of an item's fields have their defaults.
-for _kind in (*_ITEMS.values(), Delivery):
-    converter.register_unstructure_hook_factory(
-        lambda t, kind=_kind: t is kind, lambda t: make_dict_unstructure_fn(t, converter, _cattrs_omit_if_default=True)
-    )
+converter.register_unstructure_hook_factory(
+    lambda t: t in (*_ITEMS.values(), Delivery),
+    lambda t: make_dict_unstructure_fn(t, converter, _cattrs_omit_if_default=True),
+)
 
 
 def _item_json(item: Item) -> dict[str, Any]:
