@@ -2,7 +2,6 @@
 
 import json
 from enum import StrEnum
-from operator import attrgetter
 from typing import Any
 
 from attrs import define, fields, frozen
@@ -25,7 +24,7 @@ from .items import (
     RevisionKind,
     Undelivered,
 )
-from .store.store import Store
+from .store.store import Remembered, Store
 from .text import byte_length
 
 SPILL_BYTES = 2048
@@ -124,12 +123,13 @@ class Provenance:
 _COLUMNS = [field.name for field in fields(SourceEvent)]
 _INSERT = f"INSERT INTO events ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM events WHERE id = ?"
-_values = attrgetter(*_COLUMNS)
 
 
 class Events:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._insert = store.inserts("events", _INSERT)
+        self._short = Remembered(store, self._read)
 
     def add(
         self,
@@ -156,25 +156,28 @@ class Events:
         )
         details = details and {name: value for name, value in details.items() if value}
         detail = json.dumps(details) if details else None
-        event = SourceEvent(
-            id, kind, store.now(), bot, actor.kind, actor.id, cause, root, chain, hops,
+        at = store.now()
+        row = (
+            id, kind, at, bot, actor.kind, actor.id, cause, root, chain, hops,
             session, conversation, placed, thread, reply_to, about, label, detail, text,
         )  # fmt: skip
-        store.execute(_INSERT, _values(event))
-        store.journal("event", id, kind, None, label, bot, root)
-        return self._remember(event)
-
-    def get(self, id: int) -> SourceEvent | None:
-        event: SourceEvent | None = self._store.remembered.get(("events", id))
-        if event is None:
-            for row in self._store.all(_SELECT, (id,)):
-                event = self._remember(SourceEvent(*row))
+        self._insert(row)
+        store.journal((at, "event", id, kind, None, label, bot, root))
+        event = SourceEvent(*row)
+        if len(text) <= _REMEMBERED_CHARS:
+            self._short[id] = event
         return event
 
+    def get(self, id: int) -> SourceEvent | None:
+        try:
+            return self[id]
+        except KeyError:
+            return None
+
     def __getitem__(self, id: int) -> SourceEvent:
-        event = self.get(id)
-        if event is None:
-            raise KeyError(f"events has no row {id}")
+        event = self._short[id]
+        if len(event.text) > _REMEMBERED_CHARS:
+            del self._short[id]
         return event
 
     def replies(self, id: int, after: int, limit: int) -> list[SourceEvent]:
@@ -191,10 +194,10 @@ class Events:
         revision = self.latest_revision(id)
         return revision is not None and revision.label == RevisionKind.RECALL
 
-    def _remember(self, event: SourceEvent) -> SourceEvent:
-        if len(event.text) <= _REMEMBERED_CHARS:
-            self._store.remembered["events", event.id] = event
-        return event
+    def _read(self, id: int) -> SourceEvent:
+        for row in self._store.all(_SELECT, (id,)):
+            return SourceEvent(*row)
+        raise KeyError(f"events has no row {id}")
 
 
 def as_item(event: SourceEvent, repeats: int = 1) -> Item:

@@ -72,7 +72,7 @@ class Kernel:
     def command(self, actor: str, work: Callable[..., Result], *args: Any) -> Result | Refused:
         """Run a command. A refusal is returned, and leaves nothing behind but its line in the audit trail."""
         try:
-            return self.store.apply(work, args)
+            return self.store.apply(work, *args)
         except Refused as refusal:
             self.store.audit(actor, work.__name__, refusal.message, refusal.code)
             return refusal
@@ -139,8 +139,8 @@ class Kernel:
         try:
             tool = parse_tool(call.name, call.arguments)
             if session.role == Role.ASSIGNMENT:
-                return self.store.apply(self.assignments.call, (session, call, tool))
-            return self.store.apply(self.calls.call, (self.orchestrators.rows[session.bot], session, call, tool))
+                return self.store.apply(self.assignments.call, session, call, tool)
+            return self.store.apply(self.calls.call, self.orchestrators.rows[session.bot], session, call, tool)
         except Refused as refusal:
             self.store.audit(call.session_id, well_formed(clip(str(call.name), 80)), refusal.message, refusal.code)
             if refusal.code in POSTPONING:

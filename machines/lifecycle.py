@@ -108,8 +108,9 @@ class Lifecycle:
                     origin: Any = {"rule": rule, "observers": self.observers}
                     self._machine.add_transition(trigger, source, dest, list(rule.when), list(rule.unless), **origin)
 
-    def fire(self, model: Model, trigger: str, cue: object = None) -> None:
-        self._machine.events[trigger].trigger(model, cue)
+    def fire(self, model: Model, trigger: str, cue: object = None) -> bool:
+        """Whether the trigger took an edge."""
+        return self._machine.events[trigger].trigger(model, cue)
 
     def rules_for(self, state: str, trigger: str) -> list[Rule]:
         """The rules for a pair, in the order in which they are tried."""
@@ -129,7 +130,8 @@ class _Transition(Transition):
 
     def __init__(self, *args: Any, rule: Rule, observers: list[Callable[[Rule, str, str], None]]) -> None:
         super().__init__(*args)
-        self._rule = rule
+        self.is_edge = isinstance(rule, Edge)
+        self._rule: Any = rule
         self._observers = observers
 
     def execute(self, event_data: Any) -> bool:
@@ -137,12 +139,11 @@ class _Transition(Transition):
             if not condition.check(event_data):
                 return False
         rule, model, trigger, (cue,) = self._rule, event_data.model, event_data.event.name, event_data.args
-        source = model.state
         for observer in self._observers:
-            observer(rule, trigger, source)
-        if isinstance(rule, Edge):
-            model.state = self.dest or source
-            model.record(trigger, source, cue)
+            observer(rule, trigger, self.source)
+        if self.is_edge:
+            model.state = self.dest or self.source
+            model.record(trigger, self.source, cue)
             for action in rule.then:
                 getattr(model, action)(cue)
         elif isinstance(rule, Refusal):
@@ -157,12 +158,12 @@ class _State(State):
 
 
 class _Event(Event):
-    """Every pair is decided and no exception is handled here, so a trigger goes straight to its rules."""
+    """Every pair is decided, nothing is queued and no exception is handled, so a trigger goes straight to its rules."""
 
-    def _trigger(self, event_data: Any) -> Any:
-        event_data.state = self.machine.states[event_data.model.state]
+    def trigger(self, model: Any, *args: Any) -> bool:
+        event_data: Any = EventData(self.machine.states[model.state], self, self.machine, model, args, {})
         self._process(event_data)
-        return event_data.result
+        return event_data.transition.is_edge
 
 
 class _Machine(Machine):
@@ -171,9 +172,6 @@ class _Machine(Machine):
     state_cls = _State
     event_cls = _Event
     transition_cls = _Transition
-
-    def _process(self, trigger: Callable[[], bool]) -> bool:
-        return trigger()  # Triggers are never queued.
 
     @staticmethod
     def resolve_callable(func: Any, event_data: EventData) -> Any:

@@ -25,12 +25,15 @@ CREATE TABLE channel_rates (
 class Chains:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._count_request = store.inserts(
+            "chains", "INSERT INTO chains (id, requests) VALUES (?, 1) ON CONFLICT DO UPDATE SET requests = requests + 1"
+        )
 
     def charge_request(self, chain: int) -> None:
-        sql = "INSERT INTO chains (id, requests) VALUES (?, 1) ON CONFLICT DO UPDATE SET requests = requests + 1"
-        if not self._store.writes(f"{sql} WHERE requests < ?", (chain, MAX_REQUESTS)):
+        if self._store.all("SELECT 1 FROM chains WHERE id = ? AND requests >= ?", (chain, MAX_REQUESTS)):
             message = f"This work has had its {MAX_REQUESTS} creates and requests. A Human decides whether it goes on."
             raise Refused("chain-budget", message, details={"limit": MAX_REQUESTS})
+        self._count_request((chain,))
 
     def charge_message(self, event: SourceEvent, channel: int | None) -> str | None:
         """Count an event that would wake a bot with no Human behind it. Returns the limit that it breaks, if any."""

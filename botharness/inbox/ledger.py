@@ -14,7 +14,7 @@ from typing import Any
 from attrs import frozen
 
 from ..engines.protocol import CommittedCall
-from ..store.store import Store
+from ..store.store import Remembered, Store
 from ..text import clip
 from ..tools.base import Tool
 from ..wire import dumps
@@ -69,9 +69,11 @@ def fingerprint(tool: Tool[Any]) -> tuple[bytes, str]:
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._insert = store.inserts("calls", "INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)")
+        self._refused = Remembered(store, self._read_refused)
 
     def record(self, turn: int, call: Call) -> None:
-        self._store.execute("INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)", (turn, *_values(call)))
+        self._insert((turn, *_values(call)))
 
     def take(self, admissions: Collection[int], digest: bytes) -> Iterator[Call]:
         """The equal calls kept for these items, oldest first. Each one yielded is kept no longer."""
@@ -116,8 +118,7 @@ class Ledger:
 
     def refused(self) -> set[int]:
         """The admissions that may have refused work. They are few, and most turns have none."""
-        refused: set[int] | None = self._store.remembered.get("refused_work")
-        if refused is None:
-            rows = self._store.all("SELECT admission FROM refused_work")
-            refused = self._store.remembered["refused_work"] = {admission for (admission,) in rows}
-        return refused
+        return self._refused[None]
+
+    def _read_refused(self, _: None) -> set[int]:
+        return {admission for (admission,) in self._store.all("SELECT admission FROM refused_work")}

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from ..errors import Refused
 from ..items import Item
-from ..store.store import Store
+from ..store.store import Remembered, Store
 from ..text import clip, well_formed
 
 DIGEST_EVENTS = 5
@@ -107,6 +107,7 @@ class PolicyInForce:
     def __init__(self, store: Store) -> None:
         self.rules = Policy()
         self._store = store
+        self._overrides = Remembered(store, self._read)
 
     @property
     def revision(self) -> str:
@@ -127,14 +128,14 @@ class PolicyInForce:
 
     def overridden(self, bot: int, source: Source, conversation: int | None) -> str | None:
         """A Human's choice for this conversation, else for this source."""
-        overrides = self._overrides(bot)
+        overrides = self._overrides[bot]
         return overrides.get((source, conversation or 0)) or overrides.get((source, 0))
 
     def override(self, bot: int, source: Source, wake: Wake | None) -> None:
-        self._replace(bot, self._overrides(bot) | {(source, 0): wake})
+        self._replace(bot, self._overrides[bot] | {(source, 0): wake})
 
     def set_mode(self, bot: int, channel: int, mode: ChannelMode | None) -> None:
-        self._replace(bot, self._overrides(bot) | _of_mode(channel, mode))
+        self._replace(bot, self._overrides[bot] | _of_mode(channel, mode))
 
     def set_all(self, bot: int, wakes: Mapping[Source, Wake], modes: Mapping[int, ChannelMode]) -> bool:
         overrides: _Overrides = {(source, 0): wake for source, wake in wakes.items()}
@@ -152,20 +153,17 @@ class PolicyInForce:
             message = f"Messaging Policy {self.revision} forbids this message: {well_formed(clip(str(reason), 500))}"
             raise Refused("policy-denied", message, details={"policy_revision": self.revision})
 
-    def _overrides(self, bot: int) -> _Overrides:
-        overrides: _Overrides | None = self._store.remembered.get(("wake_overrides", bot))
-        if overrides is None:
-            rows = self._store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
-            overrides = self._store.remembered["wake_overrides", bot] = {row[:2]: row[2] for row in rows}
-        return overrides
+    def _read(self, bot: int) -> _Overrides:
+        rows = self._store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
+        return {row[:2]: row[2] for row in rows}
 
     def _replace(self, bot: int, overrides: _Overrides) -> bool:
         overrides = {key: wake for key, wake in overrides.items() if wake}
-        if overrides == self._overrides(bot):
+        if overrides == self._overrides[bot]:
             return False
         self._store.all("DELETE FROM wake_overrides WHERE bot = ?", (bot,))
         self._store.many("INSERT INTO wake_overrides VALUES (?,?,?,?)", [(bot, *k, w) for k, w in overrides.items()])
-        self._store.remembered["wake_overrides", bot] = overrides
+        self._overrides[bot] = overrides
         self._store.set_setting("policy_revision", self._store.setting("policy_revision") + 1)
         return True
 

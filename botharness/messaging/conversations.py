@@ -7,7 +7,7 @@ from attrs import frozen
 
 from .. import ids
 from ..errors import Refused
-from ..store.store import Store
+from ..store.store import Remembered, Store
 from ..text import clip
 
 # `scope` and `name` identify one of a kind: a DM's bot and Human, two bots, a chat's account and id, or a name alone.
@@ -53,11 +53,11 @@ class Conversation:
 class Conversations:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._by_id = Remembered(store, self._read)
+        self._by_name = Remembered(store, self._named)
 
     def find(self, kind: Place, scope: int, name: str) -> Conversation | None:
-        sql = "SELECT id FROM conversations WHERE kind = ? AND name = ? AND scope = ?"
-        id = self._store.value(sql, (kind, name, scope))
-        return self[id] if id else None
+        return self._by_name[kind, scope, name]
 
     def ensure(
         self, kind: Place, scope: int, name: str, *, title: str | None = None, bots: tuple[int, ...] = ()
@@ -65,6 +65,7 @@ class Conversations:
         """The conversation, which begins with `bots` as its members if it is new."""
         if found := self.find(kind, scope, name):
             return found
+        del self._by_name[kind, scope, name]
         id = self._store.next_id()
         self._store.all("INSERT INTO conversations VALUES (?,?,?,?,?)", (id, kind, scope, name, title or name))
         for bot in bots:
@@ -74,11 +75,7 @@ class Conversations:
         return self[id]
 
     def __getitem__(self, id: int) -> Conversation:
-        found: Conversation | None = self._store.remembered.get(("conversations", id))
-        if found is None:
-            [row] = self._store.all("SELECT * FROM conversations WHERE id = ?", (id,))
-            found = self._store.remembered["conversations", id] = Conversation(*row)
-        return found
+        return self._by_id[id]
 
     def channel(self, name: str) -> Conversation:
         if found := self.find(Place.CHANNEL, 0, name):
@@ -145,6 +142,14 @@ class Conversations:
     def keep_key(self, conversation: int, key: str, event: int, content: str | None = None) -> None:
         digest = None if content is None else _digest(content)
         self._store.all("INSERT OR IGNORE INTO idempotency_keys VALUES (?,?,?,?)", (conversation, key, event, digest))
+
+    def _read(self, id: int) -> Conversation:
+        [row] = self._store.all("SELECT * FROM conversations WHERE id = ?", (id,))
+        return Conversation(*row)
+
+    def _named(self, key: tuple[Place, int, str]) -> Conversation | None:
+        id = self._store.value("SELECT id FROM conversations WHERE kind = ? AND scope = ? AND name = ?", key)
+        return self[id] if id else None
 
     def _set(self, table: str, column: str, row: tuple[int, object], member: bool) -> None:
         if member:

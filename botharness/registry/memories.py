@@ -9,7 +9,7 @@ from ..engines.protocol import Role
 from ..errors import Refused
 from ..items import Actor, ActorKind
 from ..memory import Caller, MemoryAccess, MemoryRepository, tools_for
-from ..store.store import Store
+from ..store.store import Remembered, Store
 from ..tools import Tool
 from .bots import Bots
 from .sessions import Session
@@ -24,6 +24,7 @@ class Memories:
     def __init__(self, store: Store, bots: Bots) -> None:
         self._store = store
         self._bots = bots
+        self._of_bot = Remembered(store, self._read)
 
     def attach(self, actor: str, name: str, repository: MemoryRepository) -> None:
         bot = self._bots.named(name).id
@@ -34,22 +35,17 @@ class Memories:
             self._store.all(
                 "INSERT OR REPLACE INTO memories VALUES (?,?,?)", (bot, repository.id, str(repository.folder))
             )
-            self._store.remembered.pop(("memories", bot), None)
+            self._of_bot.pop(bot, None)
             self._store.audit(actor, "attach_memory", f"{name}: {repository.folder}")
 
     def detach(self, actor: str, name: str) -> None:
         bot = self._bots.named(name).id
         if self._store.all("DELETE FROM memories WHERE bot = ? RETURNING 1", (bot,)):
-            self._store.remembered.pop(("memories", bot), None)
+            self._of_bot.pop(bot, None)
             self._store.audit(actor, "detach_memory", name)
 
     def of_bot(self, bot: int) -> MemoryRepository | None:
-        remembered = self._store.remembered
-        if ("memories", bot) not in remembered:
-            rows = self._store.all("SELECT repository, folder FROM memories WHERE bot = ?", (bot,))
-            remembered["memories", bot] = MemoryRepository(id=rows[0][0], folder=Path(rows[0][1])) if rows else None
-        repository: MemoryRepository | None = remembered["memories", bot]
-        return repository
+        return self._of_bot[bot]
 
     def required(self, bot: int) -> MemoryRepository:
         if repository := self.of_bot(bot):
@@ -60,8 +56,7 @@ class Memories:
         return {self.required(bot) for (bot,) in self._store.all("SELECT bot FROM memories")}
 
     def tools(self, session: Session) -> tuple[str, ...]:
-        access = _access(session) if self.of_bot(session.bot) else None
-        return tuple([tool.tool_name for tool in tools_for(access)])
+        return tuple([tool.tool_name for tool in tools_for(_access(session))]) if self._of_bot[session.bot] else ()
 
     def call(self, session: Session, tool: Tool[Any], causes: list[int]) -> UseMemory:
         """The Memory Service authorizes the call again, after its listeners have had their say."""
@@ -86,6 +81,10 @@ class Memories:
         self._store.all("INSERT OR IGNORE INTO personas VALUES (?, ?)", (session, text))
         frozen: str | None = self._store.value("SELECT text FROM personas WHERE session = ?", (session,))
         return frozen
+
+    def _read(self, bot: int) -> MemoryRepository | None:
+        rows = self._store.all("SELECT repository, folder FROM memories WHERE bot = ?", (bot,))
+        return MemoryRepository(id=rows[0][0], folder=Path(rows[0][1])) if rows else None
 
 
 def already_attached(bot: str, attached: MemoryRepository) -> Refused:

@@ -6,7 +6,7 @@ from operator import attrgetter
 from attrs import fields, frozen
 
 from .. import ids
-from ..store.store import Store
+from ..store.store import Remembered, Store
 
 SCHEMA = """
 CREATE TABLE sessions (
@@ -46,21 +46,18 @@ _values = attrgetter(*(field.name for field in fields(Session)))
 class Sessions:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._insert = store.inserts("sessions", "INSERT INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?)")
+        self._by_id = Remembered(store, self._read)
+        self.named = Remembered[str, Session](store, lambda name: self[ids.number(ids.SESSION, name)]).__getitem__
+        """By the public id that an engine uses."""
 
     def add(self, session: Session) -> None:
-        self._store.all("INSERT INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?)", _values(session))
-        self._store.remembered["sessions", session.id] = session
+        self._insert(_values(session))
+        self._by_id[session.id] = session
 
     def __getitem__(self, id: int) -> Session:
-        session: Session | None = self._store.remembered.get(("sessions", id))
-        if session is None:
-            [row] = self._store.all("SELECT * FROM sessions WHERE id = ?", (id,))
-            session = self._store.remembered["sessions", id] = Session(*row)
-        return session
+        return self._by_id[id]
 
-    def named(self, session_id: str) -> Session:
-        """By the public id that an engine uses."""
-        session: Session | None = self._store.remembered.get(("sessions", session_id))
-        if session is None:
-            session = self._store.remembered["sessions", session_id] = self[ids.number(ids.SESSION, session_id)]
-        return session
+    def _read(self, id: int) -> Session:
+        [row] = self._store.all("SELECT * FROM sessions WHERE id = ?", (id,))
+        return Session(*row)

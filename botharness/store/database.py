@@ -1,18 +1,16 @@
 """One SQLite file of a known format: checked before it is touched, and fully durable."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import apsw
 from attrs import frozen
 
 from ..errors import Refused
-
-Result = TypeVar("Result")
 
 LOCK_WAIT_MS = 30_000
 STORAGE_ERRORS = (
@@ -51,6 +49,7 @@ class Database:
         self._cursor = self.connection.cursor()
         self.execute = self._cursor.execute
         """Runs a statement as it is. One that returns rows must have them fetched."""
+        self.execute_many = self._cursor.executemany
         self._changes_at_begin = 0
         try:
             if not readonly:
@@ -96,7 +95,7 @@ class Database:
         return self.connection.changes() > 0
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        self._cursor.executemany(sql, rows)
+        self.execute_many(sql, rows)
 
     def begin(self) -> None:
         """Take the write lock, or raise `apsw.BusyError` at once."""
@@ -110,17 +109,8 @@ class Database:
         finally:
             self.connection.set_busy_timeout(0)
 
-    def apply(self, work: Callable[..., Result], args: Sequence[Any] = ()) -> Result:
-        """Run `work` inside the open transaction, whole or not at all."""
-        self.execute("SAVEPOINT work")
-        try:
-            result = work(*args)
-        except BaseException:
-            if self.connection.in_transaction:
-                self.execute("ROLLBACK TO work; RELEASE work")
-            raise
-        self.execute("RELEASE work")
-        return result
+    def flush(self) -> None:
+        """Write any change that has been held back. Here, none is."""
 
     def mark(self) -> int:
         """A number that changes whenever anything is written."""

@@ -5,11 +5,12 @@ from itertools import compress
 from operator import attrgetter, ne
 from typing import Any, ClassVar, Generic, TypeVar
 
+import apsw
 from attrs import define, field, fields
 
 from ..errors import Refused
 from ..machines import Lifecycle
-from .store import Store
+from .store import Remembered, Store
 
 
 @define(eq=False, kw_only=True)
@@ -20,29 +21,26 @@ class Row:
     derived: ClassVar[tuple[str, ...]] = ()
 
     table: "Table[Any]" = field(repr=False)
+    store: Store = field(repr=False)
     stored: tuple[Any, ...] | None = field(default=None, repr=False)
     id: int
     state: str
     bot: int
     root: int | None
 
-    @property
-    def store(self) -> Store:
-        return self.table.store
-
     def fire(self, trigger: str, cue: object = None) -> None:
-        self.lifecycle.fire(self, trigger, cue)
-        self.table.unwritten[self] = None
+        if self.lifecycle.fire(self, trigger, cue):
+            self.table.fresh[self] = None  # Again, as the row may have been written while the actions ran.
 
     def save(self) -> None:
         """Have changed fields written."""
-        self.table.unwritten[self] = None
+        self.table.fresh[self] = None
 
     def record(self, trigger: str, source: str, cue: Any) -> None:
-        self.table.unwritten[self] = None
+        self.table.fresh[self] = None
         # A line belongs to the work that set it off, which for a Session may be newer than its own.
-        root = cue.root if isinstance(cue, Row) else self.root
-        self.table.store.journal(self.lifecycle.name, self.id, trigger, source, self.state, self.bot, root)
+        store, root = self.store, cue.root if isinstance(cue, Row) else self.root
+        store.journal((store.now(), self.lifecycle.name, self.id, trigger, source, self.state, self.bot, root))
 
     def refusal(self, code: str, cue: Any) -> Refused:
         return Refused(code, "That repair is not open: it was decided, or is no longer needed. List the repairs again.")
@@ -52,16 +50,18 @@ R = TypeVar("R", bound=Row)
 
 
 class Table(Generic[R]):
-    """Loads a table's rows, one object for each, and writes the columns that changed."""
+    """Loads a table's rows, one object for each. It is the `Buffer` of their changes, and writes only those columns."""
 
     def __init__(self, store: Store, name: str, row_type: type[R], owner: Any) -> None:
         self.store = store
         self.owner = owner
         self.name = name
-        self.unwritten: dict[Row, None] = {}
-        store.tables.append(self)
+        self.fresh: dict[Row, None] = {}
+        self.kept: dict[Row, tuple[Any, ...]] = {}
+        store.buffers.append(self)
+        self._rows = Remembered(store, self._read)
         self._type = row_type
-        self._fields = [field.name for field in fields(row_type) if field.name not in ("table", "stored")]
+        self._fields = [field.name for field in fields(row_type) if field.name not in ("table", "store", "stored")]
         self._columns = [*self._fields, *row_type.derived]
         self._values = attrgetter(*self._columns)
         listed = ", ".join(self._columns)
@@ -70,39 +70,57 @@ class Table(Generic[R]):
         self._updates: dict[bytes, str] = {}
 
     def new(self, id: int, **columns: Any) -> R:
-        """A row in its initial state. It is stored once it is saved or fired on."""
-        row = self._type(table=self, id=id, state=self._type.lifecycle.initial, **columns)
-        self.store.remembered[self.name, id] = row
+        """A row in its initial state. It is stored once it is saved or takes an edge."""
+        row = self._type(table=self, store=self.store, id=id, state=self._type.lifecycle.initial, **columns)
+        self._rows[id] = row
         return row
 
     def get(self, id: int) -> R | None:
-        row: R | None = self.store.remembered.get((self.name, id))
-        if row is None:
-            for stored in self.store.all(self._select, (id,)):
-                row = self._type(table=self, stored=stored, **dict(zip(self._fields, stored, strict=False)))
-                self.store.remembered[self.name, id] = row
-        return row
+        try:
+            return self._rows[id]
+        except KeyError:
+            return None
 
     def __getitem__(self, id: int) -> R:
-        row: R | None = self.store.remembered.get((self.name, id)) or self.get(id)
-        if row is None:
-            raise KeyError(f"{self.name} has no row {id}")
-        return row
+        return self._rows[id]
 
     def find(self, sql: str, args: Sequence[Any] = ()) -> list[R]:
         """The rows whose ids are the first column of `sql`."""
-        return [self[found[0]] for found in self.store.all(sql, args)]
+        return [self._rows[found[0]] for found in self.store.all(sql, args)]
+
+    def keep(self) -> None:
+        for row in self.fresh:
+            self.kept[row] = self._values(row)
+        self.fresh.clear()
 
     def write(self) -> None:
-        rows, self.unwritten, execute = self.unwritten, {}, self.store.execute
-        for row in rows:
-            values, stored = self._values(row), row.stored
-            if stored is None:
-                execute(self._insert, values)
-            elif True in (changed := bytes(map(ne, values, stored))):
-                update = self._updates.get(changed) or self._update(changed)
-                execute(update, (*compress(values, changed), row.id))
-            row.stored = values
+        kept, self.kept = self.kept, {}
+        # A row may take a place in a unique index that a row after it gives up.
+        if blocked := self._write(kept, apsw.ConstraintError):
+            self._write(blocked, ())
+
+    def discard(self) -> None:
+        self.fresh.clear()
+        self.kept.clear()
+
+    def _read(self, id: int) -> R:
+        for stored in self.store.all(self._select, (id,)):
+            columns = dict(zip(self._fields, stored, strict=False))
+            return self._type(table=self, store=self.store, stored=stored, **columns)
+        raise KeyError(f"{self.name} has no row {id}")
+
+    def _write(self, rows: dict[Row, tuple[Any, ...]], blocking: Any) -> dict[Row, tuple[Any, ...]]:
+        execute, blocked = self.store.execute, {}
+        for row, values in rows.items():
+            try:
+                if row.stored is None:
+                    execute(self._insert, values)
+                elif True in (changed := bytes(map(ne, values, row.stored))):
+                    execute(self._updates.get(changed) or self._update(changed), (*compress(values, changed), row.id))
+                row.stored = values
+            except blocking:
+                blocked[row] = values
+        return blocked
 
     def _update(self, changed: bytes) -> str:
         assignments = ", ".join(f"{column} = ?" for column in compress(self._columns, changed))

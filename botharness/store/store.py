@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from ..effects import Effect
-from .database import Database, Format, Result
+from .buffers import Buffer, Inserts
+from .database import Database, Format
 
-if TYPE_CHECKING:
-    from .rows import Table
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+Result = TypeVar("Result")
 
 MAX_REMEMBERED = 4096
 
@@ -34,60 +36,66 @@ CREATE TABLE audit (
 _JOURNAL = "INSERT INTO journal (at, machine, subject, trigger, source, dest, bot, root) VALUES (?,?,?,?,?,?,?,?)"
 
 
-class Store(Database):
-    """Changed rows are written before the next statement that names their table, and before the commit.
+class Remembered(dict[Key, Value]):
+    """What this connection has read or written. A key that is missing is read.
 
-    `remembered` mirrors rows that this connection has read or written. The lease makes it the only
-    writer, and any rollback empties it, so it cannot go stale.
+    The lease makes it the only writer, and any rollback empties this, so it cannot go stale.
     """
+
+    __slots__ = ("_read",)
+
+    def __init__(self, store: "Store", read: Callable[[Key], Value]) -> None:
+        self._read = read
+        store.remembered.append(self)
+
+    def __missing__(self, key: Key) -> Value:
+        value = self[key] = self._read(key)
+        return value
+
+
+class Store(Database):
+    """Every statement sees all that came before it in the transaction, though writes wait in `buffers`."""
 
     def __init__(
         self, path: Path | None, format: Format, clock: Callable[[], float], last_id: str, *, readonly: bool = False
     ):
         """`last_id` is the query for the highest id in use."""
         self._last_id_query = last_id
-        self.remembered: dict[object, Any] = {}
-        self.tables: list[Table[Any]] = []
-        self._named: dict[str, list[Table[Any]]] = {}
+        self.remembered: list[dict[Any, Any]] = []
+        self.buffers: list[Buffer] = []
+        self._statements: dict[str, tuple[bool, list[Buffer]]] = {}
+        self._unguarded = False
+        """Whether a command is running that has no savepoint yet."""
+        self._mark = 0
         super().__init__(path, format, readonly=readonly)
         self.now = clock
         self.effects: list[Effect] = []
         self.last_id = 0
-        self._lines: list[tuple[Any, ...]] = []
+        self._settings = Remembered[str, Any](self, self._read_setting)
+        self.setting = self._settings.__getitem__
+        self.journal = self.inserts("journal", _JOURNAL)
+        """Takes a line: at, machine, subject, trigger, source, dest, bot and root."""
 
     def next_id(self) -> int:
         self.last_id = (self.last_id or self.value(self._last_id_query)) + 1
         return self.last_id
 
+    def inserts(self, table: str, sql: str) -> Callable[[tuple[Any, ...]], None]:
+        """A function that runs `sql` with the given arguments, though not yet."""
+        self.buffers.append(inserts := Inserts(self, table, sql))
+        return inserts.add
+
     def all(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
-        tables = self._named.get(sql)
-        if tables is None:
-            tables = self._named[sql] = [table for table in self.tables if table.name in sql]
-        for table in tables:
-            if table.unwritten:
-                table.write()
+        self._before(sql)
         return self.execute(sql, args).fetchall()
 
-    def setting(self, name: str) -> Any:
-        if name not in self.remembered:
-            self.remembered[name] = self.value("SELECT value FROM settings WHERE name = ?", (name,))
-        return self.remembered[name]
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._before(sql)
+        super().many(sql, rows)
 
     def set_setting(self, name: str, value: object) -> None:
         self.all("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
-        self.remembered[name] = value
-
-    def journal(
-        self,
-        machine: str,
-        subject: int,
-        trigger: str,
-        source: str | None,
-        dest: str | None,
-        bot: int | None,
-        root: int | None,
-    ) -> None:
-        self._lines.append((self.now(), machine, subject, trigger, source, dest, bot, root))
+        self._settings[name] = value
 
     def audit(self, actor: str, action: str, detail: str, code: str | None = None) -> None:
         """Note a change to grants, settings or repairs, or, with its `code`, a refusal."""
@@ -96,33 +104,39 @@ class Store(Database):
             (self.now(), actor, action, code, detail),
         )
 
-    def apply(self, work: Callable[..., Result], args: Sequence[Any] = ()) -> Result:
-        self.flush()
-        effects = len(self.effects)
+    def apply(self, work: Callable[..., Result], *args: Any) -> Result:
+        """Run a command, whole or not at all. Most only fill buffers, and so never need a savepoint."""
+        self.mark()
+        effects, self._unguarded = len(self.effects), True
         try:
-            result: Result = super().apply(self._flushed, (work, args))
+            return work(*args)
         except BaseException:
             del self.effects[effects:]
+            if self.connection.in_transaction:
+                self._guard()
+                self.execute("ROLLBACK TO command")
             self.forget()
             raise
-        return result
+        finally:
+            guarded, self._unguarded = not self._unguarded, False
+            if guarded and self.connection.in_transaction:
+                self.execute("RELEASE command")
 
     def flush(self) -> None:
-        for table in self.tables:
-            if table.unwritten:
-                table.write()
-        if self._lines:
-            self.many(_JOURNAL, self._lines)
-            self._lines.clear()
+        self._guard()
+        self.mark()
+        self._write_kept()
 
     def mark(self) -> int:
-        self.flush()
-        return super().mark()
+        for buffer in self.buffers:
+            if buffer.fresh:
+                self._mark += 1
+                buffer.keep()
+        return self._mark
 
     def begin(self) -> None:
-        if len(self.remembered) > MAX_REMEMBERED:
-            self.remembered.clear()
-            self._named.clear()
+        if max(map(len, self.remembered)) > MAX_REMEMBERED:
+            self.forget()
         super().begin()
 
     def rollback(self) -> None:
@@ -136,12 +150,40 @@ class Store(Database):
 
     def forget(self) -> None:
         """Drop all that is held in memory. A reader does so before each query, as it is not the writer."""
-        self.remembered.clear()
-        for table in self.tables:
-            table.unwritten.clear()
-        self._lines.clear()
+        for remembered in self.remembered:
+            remembered.clear()
+        for buffer in self.buffers:
+            buffer.discard()
 
-    def _flushed(self, work: Callable[..., Result], args: Sequence[Any]) -> Result:
-        result = work(*args)
-        self.flush()
-        return result
+    def _before(self, sql: str) -> None:
+        writes, buffers = self._statements.get(sql) or self._describe(sql)
+        if writes:
+            self._mark += 1
+            self._guard()
+        for buffer in buffers:
+            if buffer.fresh:
+                self._mark += 1
+                self._guard()
+                buffer.keep()
+            if buffer.kept:
+                buffer.write()
+
+    def _guard(self) -> None:
+        """The running command is about to write. What came before it must stay outside its savepoint."""
+        if self._unguarded:
+            self._write_kept()
+            self.execute("SAVEPOINT command")
+            self._unguarded = False
+
+    def _write_kept(self) -> None:
+        for buffer in self.buffers:
+            if buffer.kept:
+                buffer.write()
+
+    def _describe(self, sql: str) -> tuple[bool, list[Buffer]]:
+        """Whether a statement may write, and the buffers of the tables that it names."""
+        self._statements[sql] = not sql.startswith("SELECT"), [buffer for buffer in self.buffers if buffer.name in sql]
+        return self._statements[sql]
+
+    def _read_setting(self, name: str) -> Any:
+        return self.value("SELECT value FROM settings WHERE name = ?", (name,))

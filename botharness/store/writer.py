@@ -69,7 +69,7 @@ class Writer:
         self._context = copy_context()  # Else work, and the agents that it starts, would run in the thread's.
         self._queue: deque[_Job] = deque()
         self._batch: list[_Job] = []
-        self._open = self._awaited = self._busy = self._closed = self._broken = False
+        self._open = self._awaited = self._careful = self._busy = self._closed = self._broken = False
         self._timer: asyncio.TimerHandle | None = None
         self._errands: SimpleQueue[tuple[Callable[[], None], Callable[[], None]] | None] = SimpleQueue()
         threading.Thread(target=self._serve, name="botharness-writer", daemon=True).start()
@@ -133,8 +133,11 @@ class Writer:
                 _resolve(job.future, Refused("host-closed", "The Host was interrupted. Open the profile again."))
             raise
 
-    def _drain(self) -> None:
+    def _drain(self, again: bool = False) -> None:
+        """After a fault the batch is run `again`, carefully: each job's writes are made at once, to learn whose it was."""
         try:
+            if again:
+                self._start_over()
             if not self._open:
                 try:
                     self._database.begin()
@@ -150,7 +153,11 @@ class Writer:
             if self._seal() or self._awaited or queue or not self._database.changed:
                 return self._commit()
         except Exception as error:
-            return self._fail(error)
+            if self._careful or isinstance(error, STORAGE_ERRORS):
+                return self._fail(error)
+            self._careful = True
+            self._loop.call_soon(self._step, self._drain, True, context=self._context)
+            return None
         self._busy = False
         self._timer = self._timer or self._loop.call_later(RIDE_SECONDS, self._hurry)
         return None
@@ -163,19 +170,27 @@ class Writer:
         mark = self._database.mark() if job.future else None
         try:
             job.outcome = job.work(*job.args)
+            if self._careful:
+                self._database.flush()
         except STORAGE_ERRORS:
             raise
         except Exception as error:
             job.outcome = error
+            if isinstance(error, Refused) and job.future and mark == self._database.mark():
+                return
+            if not self._careful:
+                raise
             if job.future is None:
                 logger.exception("An event could not be applied, and was dropped")
-            if job.future is None or mark != self._database.mark():
-                # A savepoint for every job would cost more than this, which only a fault can cause.
-                job.outcome = _Faulty(error)
-                self._database.rollback()
-                self._database.begin()
-                self._queue.extendleft(reversed(self._batch))
-                self._batch.clear()
+            job.outcome = _Faulty(error)
+            self._start_over()
+
+    def _start_over(self) -> None:
+        """A savepoint for every job would cost more than this, which only a fault can cause."""
+        self._database.rollback()
+        self._database.begin()
+        self._queue.extendleft(reversed(self._batch))
+        self._batch.clear()
 
     def _began(self) -> None:
         self._open = True
@@ -227,7 +242,7 @@ class Writer:
 
     def _end_batch(self) -> list[_Job]:
         batch, self._batch = self._batch, []
-        self._open = self._awaited = self._busy = False
+        self._open = self._awaited = self._careful = self._busy = False
         return batch
 
     def _cancel_timer(self) -> None:
