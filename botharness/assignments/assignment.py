@@ -87,9 +87,8 @@ class Assignment(Row, LivenessModel):
         ask_id: int | None = self.store.value("SELECT id FROM asks WHERE session = ? AND unsettled", (self.id,))
         return ask_id
 
-    def intents(self, state: str) -> list[Intent]:
-        sql = "SELECT id FROM intents WHERE session = ? AND state = ? AND unfinished ORDER BY id"
-        return self.runtime.intents.find(sql, (self.id, state))
+    def intents(self, *states: str) -> list[Intent]:
+        return self.runtime.unfinished_intents.find(self.id, states)
 
     def record(self, trigger: str, source: str, cue: Any) -> None:
         self.updated_at = self.store.now()
@@ -132,7 +131,7 @@ class Assignment(Row, LivenessModel):
         return bool(self.intents(UNCERTAIN))
 
     def has_unsent_wake(self, cue: object) -> bool:
-        return self._has_wake(SENDING) or self._has_wake(PENDING)
+        return self._has_wake(PENDING, SENDING)
 
     def has_failed(self, cue: object) -> bool:
         return self.failed or self._turn_is_unconcluded or self._has_wake(ACCEPTED)
@@ -219,7 +218,7 @@ class Assignment(Row, LivenessModel):
             intent.fire("fail", "A request was not sent, because an earlier one needs a Human's decision.")
 
     def free_slot(self, cue: object) -> None:
-        self.runtime.inbox.release(self.id)
+        self.runtime.inbox.release(self.bot, self.id)
 
     def fence(self, cue: object) -> None:
         for intent in self.intents(PENDING) + self.intents(UNCERTAIN):
@@ -234,9 +233,8 @@ class Assignment(Row, LivenessModel):
     def _turn_is_unconcluded(self) -> bool:
         return self.turn is not None and self.conclusion is None
 
-    def _has_wake(self, state: str) -> bool:
-        sql = "SELECT 1 FROM intents WHERE session = ? AND state = ? AND unfinished AND primitive <> 'inject' LIMIT 1"
-        return bool(self.store.all(sql, (self.id, state)))
+    def _has_wake(self, *states: str) -> bool:
+        return any([intent.wakes for intent in self.intents(*states)])
 
     def _notice(self, kind: NoticeKind, request: int, text: str) -> SourceEvent:
         events = self.runtime.events

@@ -67,6 +67,7 @@ class Intent(Row, DeliveryModel):
     def queue(self, primitive: str) -> None:
         self.primitive = primitive
         self.save()
+        self.runtime.unfinished_intents.add(self)
         self.runtime.stirred[self.session] = None
 
     def is_still_owed(self) -> bool:
@@ -129,7 +130,7 @@ class Intent(Row, DeliveryModel):
         self._fire_ask("answer")
         if self.wakes:
             self.assignment.fire("retry", self)
-        self.queue(self.primitive)
+        self.runtime.stirred[self.session] = None
 
     def _fire_ask(self, trigger: str) -> None:
         if self.answer_to:

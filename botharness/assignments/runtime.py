@@ -20,9 +20,11 @@ from ..events import Events, Kind, Provenance
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
 from ..items import Actor, ActorKind, ReportState, RequestMode
+from ..machines.delivery import PENDING, SENDING
 from ..registry import Registry
 from ..registry.sessions import Session
 from ..store.rows import Table
+from ..store.shortlist import Shortlist
 from ..store.store import Store
 from ..text import checked_name, clip
 from ..tools import CreateAssignment, ReportToOrchestrator, Tool
@@ -46,6 +48,7 @@ class Assignments:
     def __init__(self, store: Store, events: Events, registry: Registry, inbox: Inbox) -> None:
         self.rows = Table(store, "assignments", Assignment, self)
         self.intents = Table(store, "intents", Intent, self)
+        self.unfinished_intents = Shortlist(self.intents, "session", "state", listed="unfinished")
         self.asks = Table(store, "asks", AskRow, self)
         self.events = events
         self.registry = registry
@@ -109,6 +112,7 @@ class Assignments:
             source=origin.root if tool.read_channel else None,
         )
         self.registry.sessions.add(session)
+        self.unfinished_intents.begin(id)
         self.rows.new(id, bot=bot, root=origin.root, key=key, request=intent.request).fire("create", intent)
         return intent, False
 
@@ -134,12 +138,10 @@ class Assignments:
 
     def next_intent(self, session: int) -> int | None:
         """The intent in flight, else the oldest that waits."""
-        next: int | None = self._store.value(
-            "SELECT coalesce((SELECT id FROM intents WHERE session = ?1 AND state = 'sending'),"
-            " (SELECT min(id) FROM intents WHERE session = ?1 AND state = 'pending' AND unfinished))",
-            (session,),
-        )
-        return next
+        find = self.unfinished_intents.find
+        for intent in find(session, (SENDING,), 1) or find(session, (PENDING,), 1):
+            return intent.id
+        return None
 
     def feed(self, session: int, event: EngineEvent) -> None:
         match event:

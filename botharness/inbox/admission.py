@@ -170,6 +170,8 @@ class Admission(Row, AdmissionModel):
         Row.record(self, trigger, source, cue)
         if self.has_calls and self.lane is None:
             self.inbox.ledger.drop(self.id)
+        if self.state == DEFERRED:
+            self.inbox.any_await_slots.clear()
 
     def refusal(self, code: str, cue: Any) -> Refused:
         if code == "needs-repair":

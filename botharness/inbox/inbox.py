@@ -1,7 +1,7 @@
 """The Bot Inbox: admits events, keeps their deadlines, and says what a turn should be given."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from operator import attrgetter
 
 from attrs import evolve
 
@@ -11,10 +11,11 @@ from ..effects import Alarm
 from ..errors import Refused
 from ..events import Events, Kind, SourceEvent, as_item, as_message
 from ..items import ActorKind, Item, Message, RevisionKind
-from ..machines.admission import Attention
+from ..machines.admission import DEFERRED, Attention
 from ..registry.bots import Bots
 from ..store.rows import Table
-from ..store.store import Store
+from ..store.shortlist import Shortlist
+from ..store.store import Remembered, Store
 from ..text import clip
 from ..tools.assignments import Page
 from ..tools.inbox import InboxEntry
@@ -27,7 +28,10 @@ MAX_TURN_ITEMS = 20
 MAX_TURN_CHARS = 64_000
 HOLD_SECONDS = 1.0
 _DUE = (Lane.RECOVERY, Lane.TURN, Lane.STEP)
-_LISTED = [lane for lane in Lane if lane != Lane.SILENT]
+_NEW, _RECOVERY, _DIGEST = (Lane.TURN, Lane.STEP), (Lane.RECOVERY,), (Lane.DIGEST,)
+_LISTED = tuple(lane for lane in Lane if lane != Lane.SILENT)
+_AWAITING_SLOTS = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT ?"
+_unit = attrgetter("unit")
 
 Input = list[tuple[Admission, Item]]
 
@@ -35,6 +39,10 @@ Input = list[tuple[Admission, Item]]
 class Inbox:
     def __init__(self, store: Store, events: Events, bots: Bots) -> None:
         self.admissions = Table(store, "admissions", Admission, self)
+        self._lanes = Shortlist(self.admissions, "bot", "lane", listed="lane")
+        self._of_event = Remembered(store, self._find)
+        self.any_await_slots = Remembered[None, bool](store, lambda _: bool(store.all(_AWAITING_SLOTS, (1,))))
+        """An admission that is deferred clears this."""
         self.ledger = Ledger(store)
         self.policy = PolicyInForce(store)
         self.chains = Chains(store)
@@ -62,11 +70,12 @@ class Inbox:
             admission.foldable = foldable
             if hold and admission.due_at == NOW:
                 admission.held, admission.due_at = True, self._store.now() + HOLD_SECONDS
-            for older in self._unit(event.session or 0) + (self.of_event(closes, bot) if closes else []):
+            for older in self._unit(bot, event.session or 0) + (self.of_event(closes, bot) if closes else []):
                 older.fire("coalesce", Newer(admission, closes))
+            self._enlist(admission)
             self._schedule(admission)
             if admission.due_at == NOW:
-                self.release(event.session or 0)  # So that nothing is seen after what followed it.
+                self.release(bot, event.session or 0)  # So that nothing is seen after what followed it.
 
     def announce(
         self, event: SourceEvent, audience: Mapping[int, Source], *, channel: int | None = None, invited: bool = True
@@ -81,6 +90,7 @@ class Inbox:
         waking = [admission for admission in admissions if admission.due_at is not None]
         broken = self._charge(event, channel) if waking else None
         for admission in admissions:
+            self._enlist(admission)
             if broken and admission.due_at is not None:
                 admission.fire("halt", broken)
             else:
@@ -113,10 +123,11 @@ class Inbox:
             return latest.text
         return self.events[admission.revision or admission.event].text
 
-    def release(self, session: int) -> None:
+    def release(self, bot: int, session: int) -> None:
         """The Assignment's run has ended, so what was held for that is due."""
-        for admission in self.admissions.find("SELECT id FROM admissions WHERE unit = ? AND held", (session,)):
-            admission.wake_at(NOW)
+        if self._lanes.may_have(bot, _unit):
+            for admission in self.admissions.find("SELECT id FROM admissions WHERE unit = ? AND held", (session,)):
+                admission.wake_at(NOW)
 
     def retract(self, bot: int, event: int, *, by_orchestrator: bool) -> None:
         """An ask, or a notice about one, needs no more attention."""
@@ -135,33 +146,36 @@ class Inbox:
 
     def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
         """What has waited longest for capacity: one for each free slot that is not already promised."""
-        sql = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT ?"
-        if not self._store.all(sql, (1,)):
+        if not self.any_await_slots[None]:
             return []
+        self.any_await_slots.clear()
         spare = free_slots() - self._store.value("SELECT count() FROM admissions WHERE promised")
-        return self.admissions.find(sql, (max(spare, 0),))
+        return self.admissions.find(_AWAITING_SLOTS, (max(spare, 0),))
 
     def is_due(self, bot: int) -> bool:
-        return bool(self._store.all(_oldest(*_DUE), (bot, 0, 1)))
+        return bool(self._lanes.find(bot, _DUE, 1))
 
     def recovery_input(self, bot: int) -> Input:
         """What is coming back from a failed turn: one item if it must go alone, else all that need not."""
-        due = self._lanes(bot, Lane.RECOVERY)
-        if due and due[0].goes_alone:
+        due = self._lanes.find(bot, _RECOVERY, MAX_TURN_ITEMS)
+        if not due:
+            return []
+        if due[0].goes_alone:
             return self._fitting(due[:1])
         return self._fitting([admission for admission in due if not admission.goes_alone])
 
     def turn_input(self, bot: int) -> Input:
         """What is due, and in the room left, what rides along with any wake."""
-        # Those deferred longest ago go first, so that all get their turn when they do not all fit.
-        sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferral, id LIMIT ?"
-        deferred = self.admissions.find(sql, (bot, MAX_TURN_ITEMS))
-        candidates = self._lanes(bot, Lane.TURN, Lane.STEP) + self._lanes(bot, Lane.DIGEST) + deferred
+        candidates = self._lanes.find(bot, _NEW, MAX_TURN_ITEMS) + self._lanes.find(bot, _DIGEST, MAX_TURN_ITEMS)
+        if self._lanes.may_have(bot, lambda admission: admission.state == DEFERRED):
+            # Those deferred longest ago go first, so that all get their turn when they do not all fit.
+            sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferral, id LIMIT ?"
+            candidates += self.admissions.find(sql, (bot, MAX_TURN_ITEMS))
         return self._fitting(candidates)
 
     def step_input(self, bot: int, items: int, chars: int) -> Input:
         """The Humans' messages that fit a turn which already holds this many items and characters."""
-        return self._fitting(self._lanes(bot, Lane.STEP), items, chars)
+        return self._fitting(self._lanes.find(bot, (Lane.STEP,), MAX_TURN_ITEMS), items, chars)
 
     def given(self, bot: int, item_id: str) -> Admission:
         """The admission of an event that this bot was given. Any other id is unknown to it."""
@@ -173,11 +187,11 @@ class Inbox:
 
     def entries(self, bot: int, limit: int, cursor: str | None) -> Page[InboxEntry]:
         listing, limit = ("inbox", bot), page_size(limit)
-        rows = self.admissions.find(_oldest(*_LISTED), (bot, position(cursor, listing, (0, 0))[1], limit + 1))
+        rows = self._lanes.find(bot, _LISTED, limit + 1, after=position(cursor, listing, (0, 0))[1])
         return paged(rows, limit, listing, lambda row: (0, row.id), self._entry)
 
     def unfinished(self, bot: int) -> list[Admission]:
-        return self.admissions.find(_oldest(*Lane), (bot, 0, -1))
+        return self._lanes.find(bot, tuple(Lane))
 
     def needing_repair(self) -> list[Admission]:
         return self.admissions.find("SELECT id FROM admissions WHERE lane = 'repair' ORDER BY id")
@@ -246,10 +260,14 @@ class Inbox:
         counts = event.chain != event.id and event.actor_kind != ActorKind.HUMAN
         return self.chains.charge_message(event, channel) if counts else None
 
-    def _schedule(self, admission: Admission) -> None:
+    def _enlist(self, admission: Admission) -> None:
         admission.save()
+        self._lanes.add(admission)
+        self._of_event[admission.event, admission.bot] = [admission]
+
+    def _schedule(self, admission: Admission) -> None:
         if admission.due_at is not None:
-            full = admission.lane == Lane.DIGEST and self._digest_size(admission.bot) >= DIGEST_EVENTS
+            full = admission.lane in _DIGEST and self._digest_size(admission.bot) >= DIGEST_EVENTS
             admission.wake_at(NOW if full else admission.due_at)
 
     def _in_order(self, input: Input) -> Input:
@@ -263,19 +281,18 @@ class Inbox:
             input[slot] = pair
         return input
 
-    def _lanes(self, bot: int, *lanes: Lane) -> list[Admission]:
-        return self.admissions.find(_oldest(*lanes), (bot, 0, MAX_TURN_ITEMS))
-
-    def _unit(self, session: int) -> list[Admission]:
-        sql = f"SELECT id FROM admissions WHERE unit = ? ORDER BY id DESC LIMIT {MAX_TURN_ITEMS}"
-        return self.admissions.find(sql, (session,))
+    def _unit(self, bot: int, session: int) -> list[Admission]:
+        sql = "SELECT id FROM admissions WHERE unit = ? ORDER BY id DESC LIMIT ?"
+        return self.admissions.find(sql, (session, MAX_TURN_ITEMS)) if self._lanes.may_have(bot, _unit) else []
 
     def of_event(self, event: int, bot: int) -> list[Admission]:
-        return self.admissions.find("SELECT id FROM admissions WHERE event = ? AND bot = ?", (event, bot))
+        return self._of_event[event, bot]
+
+    def _find(self, event_and_bot: tuple[int, int]) -> list[Admission]:
+        return self.admissions.find("SELECT id FROM admissions WHERE event = ? AND bot = ?", event_and_bot)
 
     def _digest_size(self, bot: int) -> int:
-        sql = "SELECT repeats FROM admissions WHERE bot = ? AND lane = 'digest' LIMIT ?"
-        return sum(repeats for (repeats,) in self._store.all(sql, (bot, DIGEST_EVENTS)))
+        return sum(admission.repeats for admission in self._lanes.find(bot, _DIGEST, DIGEST_EVENTS))
 
     def _fitting(self, candidates: Iterable[Admission], items: int = 0, chars: int = 0) -> Input:
         fitting: Input = []
@@ -308,10 +325,3 @@ class Inbox:
             size=len(event.text),
             at=event.at,
         )
-
-
-@cache
-def _oldest(*lanes: Lane) -> str:
-    """SQL for the first ?3 ids above ?2 in bot ?1's lanes. SQLite merges the arms of a union without sorting."""
-    arms = (f"SELECT id FROM admissions WHERE bot = ?1 AND lane = '{lane}' AND id > ?2" for lane in lanes)
-    return " UNION ALL ".join(arms) + " ORDER BY id LIMIT ?3"
