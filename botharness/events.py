@@ -2,6 +2,8 @@
 
 import json
 from enum import StrEnum
+from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 from attrs import define, fields, frozen
@@ -31,6 +33,12 @@ SPILL_BYTES = 2048
 SPILL_PREVIEW_CHARS = 400
 MESSAGE_PREVIEW_CHARS = 64_000
 _REMEMBERED_CHARS = 4096
+
+
+@lru_cache(maxsize=1024)
+def actor_of(id: str, kind: str) -> Actor:
+    return Actor(id, ActorKind(kind))
+
 
 HOST = Actor("host", ActorKind.SYSTEM)
 
@@ -93,7 +101,7 @@ class SourceEvent:
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.actor_id, ActorKind(self.actor_kind))
+        return actor_of(self.actor_id, self.actor_kind)
 
     @property
     def details(self) -> dict[str, Any]:
@@ -103,7 +111,7 @@ class SourceEvent:
 
     @property
     def artifacts(self) -> tuple[str, ...]:
-        return tuple(self.details.get("artifacts", ()))
+        return tuple(self.details.get("artifacts", ())) if self.detail else ()
 
 
 @frozen
@@ -120,9 +128,8 @@ class Provenance:
         return cls(event.id, event.root, event.chain, event.hops)
 
 
-_COLUMNS = [field.name for field in fields(SourceEvent)]
-_INSERT = f"INSERT INTO events ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM events WHERE id = ?"
+_INSERT = f"INSERT INTO events VALUES ({','.join('?' * len(fields(SourceEvent)))})"
+_SELECT = "SELECT * FROM events WHERE id = ?"
 
 
 class Events:
@@ -154,8 +161,7 @@ class Events:
         cause, root, chain, hops = (
             (origin.cause, origin.root or id, origin.chain, origin.hops) if origin else (None, id, id, 0)
         )
-        details = details and {name: value for name, value in details.items() if value}
-        detail = json.dumps(details) if details else None
+        detail = json.dumps({k: v for k, v in details.items() if v}) if details and any(details.values()) else None
         at = store.now()
         row = (
             id, kind, at, bot, actor.kind, actor.id, cause, root, chain, hops,
@@ -241,7 +247,7 @@ def as_message(event: SourceEvent, revision: SourceEvent | None = None) -> Messa
         actor=event.actor,
         conversation_id=f"{ids.CONVERSATION}{event.conversation}",
         reply_to=ids.public(ids.EVENT, event.reply_to),
-        attachments=() if recalled else tuple([Attachment(*file) for file in details.get("attachments", ())]),
+        attachments=() if recalled else tuple(starmap(Attachment, details.get("attachments", ()))),
         channel=details.get("channel"),
         thread_id=event.thread,
         mentions=tuple(details.get("mentions", ())),
@@ -254,7 +260,7 @@ def _shared(event: SourceEvent, text: str) -> dict[str, Any]:
     return {
         "id": f"{ids.EVENT}{event.id}",
         "text": text,
-        "cause_id": ids.public(ids.EVENT, event.cause),
+        "cause_id": event.cause and f"{ids.EVENT}{event.cause}",
         "root_id": f"{ids.EVENT}{event.root}",
     }
 

@@ -17,6 +17,8 @@ CONVERSATION = "c"
 OUTBOX = "o"
 CHAIN = "l"
 
+_DIGITS = re.compile("[1-9][0-9]*")
+
 
 def public(kind: str, number: int | None) -> str | None:
     return None if number is None else f"{kind}{number}"
@@ -31,4 +33,4 @@ def number(kind: str, public_id: object) -> int:
 
 @lru_cache(maxsize=2048)
 def _parsed(kind: str, public_id: str) -> int:
-    return int(public_id[1:]) if public_id[:1] == kind and re.fullmatch("[1-9][0-9]*", public_id[1:]) else 0
+    return int(public_id[1:]) if public_id[:1] == kind and _DIGITS.fullmatch(public_id, 1) else 0

@@ -21,6 +21,7 @@ from typing import Any, Protocol
 
 from attrs import field, frozen
 from transitions import Event, EventData, Machine, State, Transition
+from transitions.core import Condition
 
 STAY = None
 """The destination of an edge that acts without changing state."""
@@ -100,17 +101,19 @@ class Lifecycle:
         self.observers: list[Callable[[Rule, str, str], None]] = []
         """Each is told of every rule taken, with its trigger and source state. For coverage."""
         self._check()
-        self._machine = _Machine(model=None, states=list(self.states), initial=self.initial, auto_transitions=False)
+        self._machine = _Machine(
+            model=None, states=list(self.states), initial=self.initial, auto_transitions=False, prepare_event=[]
+        )
         for rule in rules:
             dest = str(rule.dest) if isinstance(rule, Edge) and rule.dest else None
             for trigger in rule.triggers:
                 for source in rule.sources:
                     origin: Any = {"rule": rule, "observers": self.observers}
                     self._machine.add_transition(trigger, source, dest, list(rule.when), list(rule.unless), **origin)
+        self.events: dict[str, Any] = self._machine.events
 
-    def fire(self, model: Model, trigger: str, cue: object = None) -> bool:
-        """Whether the trigger took an edge."""
-        return self._machine.events[trigger].trigger(model, cue)
+    def fire(self, model: Model, trigger: str, cue: object = None) -> None:
+        self.events[trigger].trigger(model, cue)
 
     def rules_for(self, state: str, trigger: str) -> list[Rule]:
         """The rules for a pair, in the order in which they are tried."""
@@ -125,8 +128,17 @@ class Lifecycle:
                     raise TypeError(f"{self.name}: `{trigger}` in `{state}` needs a last rule with no guard")
 
 
+class _Condition(Condition):
+    """A guard is always a method of the model, and is always given the cue."""
+
+    def check(self, event_data: Any) -> Any:
+        return getattr(event_data.model, self.func)(event_data.args[0]) == self.target
+
+
 class _Transition(Transition):
     """One rule, for one trigger and source. It has no hooks but its actions, and the journal is its log."""
+
+    condition_cls = _Condition
 
     def __init__(self, *args: Any, rule: Rule, observers: list[Callable[[Rule, str, str], None]]) -> None:
         super().__init__(*args)
@@ -161,6 +173,7 @@ class _Event(Event):
     """Every pair is decided, nothing is queued and no exception is handled, so a trigger goes straight to its rules."""
 
     def trigger(self, model: Any, *args: Any) -> bool:
+        """Whether it took an edge."""
         event_data: Any = EventData(self.machine.states[model.state], self, self.machine, model, args, {})
         self._process(event_data)
         return event_data.transition.is_edge
@@ -172,7 +185,4 @@ class _Machine(Machine):
     state_cls = _State
     event_cls = _Event
     transition_cls = _Transition
-
-    @staticmethod
-    def resolve_callable(func: Any, event_data: EventData) -> Any:
-        return getattr(event_data.model, func)
+    prepare_event: Any = None  # In place of a property that is read on every trigger.

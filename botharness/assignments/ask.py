@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 
 from .. import ids
 from ..errors import Refused
@@ -41,18 +41,13 @@ class AskRow(Row, AskModel):
     lifecycle = ASK
     derived = ("unsettled",)
 
+    runtime: "Assignments" = field(repr=False)
     session: int
     failure: int | None = None
     human_response: int | None = None
 
-    @property
-    def runtime(self) -> "Assignments":
-        runtime: Assignments = self.table.owner
-        return runtime
-
-    @property
-    def unsettled(self) -> bool:
-        return self.state in UNSETTLED
+    def derive(self) -> tuple[bool]:
+        return (self.state in UNSETTLED,)
 
     def refusal(self, code: str, cue: Any) -> Refused:
         ask_id = f"{ids.EVENT}{self.id}"

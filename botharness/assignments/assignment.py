@@ -1,8 +1,9 @@
 """The row behind the liveness machine. Its id is the Session's."""
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from attrs import define
+from attrs import define, field
 
 from .. import ids
 from ..effects import Cancel
@@ -32,7 +33,7 @@ CREATE TABLE assignments (
 CREATE INDEX assignments_in_slots ON assignments (holds_slot) WHERE holds_slot;
 CREATE UNIQUE INDEX assignments_one_key_holder ON assignments (bot, held_key) WHERE held_key IS NOT NULL;
 CREATE INDEX assignments_by_key ON assignments (bot, key) WHERE key IS NOT NULL;
-CREATE INDEX assignments_by_update ON assignments (bot, active, updated_at DESC);
+CREATE INDEX assignments_by_update ON assignments (active, bot, updated_at DESC);
 CREATE INDEX assignments_by_creation ON assignments (bot, active);
 """
 
@@ -48,6 +49,7 @@ class Assignment(Row, LivenessModel):
     lifecycle = LIVENESS
     derived = ("holds_slot", "held_key", "active")
 
+    runtime: "Assignments" = field(repr=False)
     key: str | None
     request: int
     run: int | None = None
@@ -62,25 +64,14 @@ class Assignment(Row, LivenessModel):
     updated_at: float = 0.0
 
     @property
-    def runtime(self) -> "Assignments":
-        runtime: Assignments = self.table.owner
-        return runtime
-
-    @property
     def session_id(self) -> str:
         return f"{ids.SESSION}{self.id}"
 
-    @property
-    def holds_slot(self) -> bool:
-        return self.state in HOLDS_SLOT
-
-    @property
-    def held_key(self) -> str | None:
-        return None if self.state == STOPPED else self.key
-
-    @property
-    def active(self) -> bool:
-        return not (self.state == STOPPED or (self.state == IDLE and self.conclusion == Kind.REPORT))
+    def derive(self) -> tuple[Any, ...]:
+        state = self.state
+        if state == STOPPED:
+            return False, None, False
+        return state in HOLDS_SLOT, self.key, not (state == IDLE and self.conclusion == Kind.REPORT)
 
     @property
     def ask_id(self) -> int | None:
@@ -140,10 +131,10 @@ class Assignment(Row, LivenessModel):
         return intents[-1].state in (ACCEPTED, STRANDED)
 
     def is_current_turn(self, cue: TurnEnded | str) -> bool:
-        return ids.number(ids.INTENT, cue if isinstance(cue, str) else cue.turn_id) == self.turn
+        return self.turn is not None and (cue if isinstance(cue, str) else cue.turn_id) == f"{ids.INTENT}{self.turn}"
 
     def is_current_run(self, delivery_id: str) -> bool:
-        return ids.number(ids.INTENT, delivery_id) == self.run
+        return delivery_id == f"{ids.INTENT}{self.run}"
 
     def has_concluded(self, cue: object) -> bool:
         return self.conclusion is not None
@@ -234,7 +225,7 @@ class Assignment(Row, LivenessModel):
         return self.turn is not None and self.conclusion is None
 
     def _has_wake(self, *states: str) -> bool:
-        return any([intent.wakes for intent in self.intents(*states)])
+        return any(map(_wakes, self.runtime.unfinished_intents.find(self.id, states)))
 
     def _notice(self, kind: NoticeKind, request: int, text: str) -> SourceEvent:
         events = self.runtime.events
@@ -242,4 +233,5 @@ class Assignment(Row, LivenessModel):
         return events.add(Kind.NOTICE, self.bot, HOST, text, origin, session=self.id, about=self.ask_id, label=kind)
 
 
+_wakes = attrgetter("wakes")
 _INTERRUPTED = "The Assignment was interrupted before it finished. A request resumes it."

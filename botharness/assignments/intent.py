@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from attrs import define
+from attrs import define, field
 
 from .. import ids
 from ..engines.protocol import Delivery, Primitive
@@ -40,6 +40,7 @@ class Intent(Row, DeliveryModel):
     lifecycle = DELIVERY
     derived = ("unfinished",)
 
+    runtime: "Assignments" = field(repr=False)
     session: int
     request: int
     answer_to: int | None
@@ -48,21 +49,15 @@ class Intent(Row, DeliveryModel):
     notice: int | None = None
 
     @property
-    def runtime(self) -> "Assignments":
-        runtime: Assignments = self.table.owner
-        return runtime
-
-    @property
     def assignment(self) -> "Assignment":
         return self.runtime.rows[self.session]
 
     @property
-    def unfinished(self) -> bool:
-        return self.state in UNFINISHED
-
-    @property
     def wakes(self) -> bool:
         return self.primitive != Primitive.INJECT
+
+    def derive(self) -> tuple[bool]:
+        return (self.state in UNFINISHED,)
 
     def queue(self, primitive: str) -> None:
         self.primitive = primitive

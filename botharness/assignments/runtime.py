@@ -16,11 +16,11 @@ from ..engines.protocol import (
     TurnStarted,
 )
 from ..errors import Refused, invalid
-from ..events import Events, Kind, Provenance
+from ..events import Events, Kind, Provenance, actor_of
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
 from ..items import Actor, ActorKind, ReportState, RequestMode
-from ..machines.delivery import PENDING, SENDING
+from ..machines.delivery import PENDING, SENDING, UNFINISHED
 from ..registry import Registry
 from ..registry.sessions import Session
 from ..store.rows import Table
@@ -46,10 +46,10 @@ _FINDINGS = {
 
 class Assignments:
     def __init__(self, store: Store, events: Events, registry: Registry, inbox: Inbox) -> None:
-        self.rows = Table(store, "assignments", Assignment, self)
-        self.intents = Table(store, "intents", Intent, self)
-        self.unfinished_intents = Shortlist(self.intents, "session", "state", listed="unfinished")
-        self.asks = Table(store, "asks", AskRow, self)
+        self.rows = Table(store, "assignments", Assignment, runtime=self)
+        self.intents = Table(store, "intents", Intent, runtime=self)
+        self.unfinished_intents = Shortlist(self.intents, "session", "state", UNFINISHED, where="unfinished")
+        self.asks = Table(store, "asks", AskRow, runtime=self)
         self.events = events
         self.registry = registry
         self.inbox = inbox
@@ -207,7 +207,7 @@ class Assignments:
         event = self.events.add(
             kind,
             assignment.bot,
-            Actor(assignment.session_id, ActorKind.ASSIGNMENT),
+            actor_of(assignment.session_id, ActorKind.ASSIGNMENT),
             tool.summary,
             Provenance.after(self.events[assignment.request]),
             session=assignment.id,
@@ -242,8 +242,11 @@ class Assignments:
         return self.intents.new(id, bot=bot, root=origin.root, session=session, request=request.id, answer_to=ask)
 
     def _intents(self, session: int, delivery_ids: Collection[str]) -> list[Intent]:
-        intents = (self.intents.get(ids.number(ids.INTENT, id)) for id in delivery_ids)
-        return [intent for intent in intents if intent and intent.session == session]
+        intents = []
+        for id in delivery_ids:
+            if (intent := self.intents.get(ids.number(ids.INTENT, id))) and intent.session == session:
+                intents.append(intent)
+        return intents
 
     def _fire_intent(self, session: int, delivery_id: str, trigger: str, reason: str | None = None) -> None:
         for intent in self._intents(session, (delivery_id,)):

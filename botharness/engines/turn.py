@@ -214,4 +214,4 @@ def _check_keys(value: object) -> None:
 
 
 def _items(deliveries: Sequence[Delivery]) -> tuple[Item, ...]:
-    return tuple(item for delivery in deliveries for item in delivery.items)
+    return tuple([item for delivery in deliveries for item in delivery.items])

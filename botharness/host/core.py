@@ -137,4 +137,7 @@ class Core:
         self._pump.prepared.set()
         self._kernel.halt()
         self._link.disconnect()
-        await self._pump.cancel_tasks()
+        try:
+            await self._pump.cancel_tasks()
+        finally:
+            self._link.close()

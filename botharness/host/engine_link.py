@@ -15,6 +15,7 @@ from ..items import Ask
 from ..profile import Reader
 from .errands import read_file, read_log
 from .memory_link import MemoryLink
+from .patience import Patience
 from .pump import Pump
 
 ENGINE_SECONDS = 60.0
@@ -42,6 +43,8 @@ class EngineLink:
         self._writer = pump.writer
         self._engine = engine
         self._reader = reader
+        self._patience = Patience(ENGINE_SECONDS)
+        self.emit: Callable[[EngineEvent], None] = partial(self._writer.ride, self._kernel.feed)
         self._latest: dict[str, asyncio.Task[None]] = {}
         pump.effects[Deliver] = lambda effect: self._in_order(effect.session.session_id, self._deliver, effect)
         pump.effects[Cancel] = lambda effect: self._in_order(effect.session_id, self._cancel, effect)
@@ -56,8 +59,8 @@ class EngineLink:
         """Make no more engine calls. What is left undone is in the database, for the next Host to reconcile."""
         self._pump.effects[Deliver] = self._pump.effects[Cancel] = lambda effect: None
 
-    def emit(self, event: EngineEvent) -> None:
-        self._writer.ride(self._kernel.feed, event)
+    def close(self) -> None:
+        self._patience.close()
 
     async def call(self, call: ToolCall) -> Any:
         result = await self._writer.run(self._kernel.call, call)
@@ -105,8 +108,9 @@ class EngineLink:
     async def _deliver(self, effect: Deliver) -> None:
         session_id, delivery_id = effect.session.session_id, effect.delivery.id
         try:
-            async with asyncio.timeout(ENGINE_SECONDS):
-                await self._engine.deliver(await self.memories.with_persona(effect), effect.delivery)
+            with self._patience:
+                session = await self.memories.with_persona(effect) if effect.persona_from else effect.session
+                await self._engine.deliver(session, effect.delivery)
         except Exception as error:
             fields = {"session_id": session_id, "delivery_id": delivery_id}
             logger.warning("Delivery %s to Session %s failed: %r", delivery_id, session_id, error, extra=fields)
@@ -128,7 +132,7 @@ class EngineLink:
 
     async def _bring_to_rest(self, session_id: str, grace: float) -> bool:
         try:
-            async with asyncio.timeout(ENGINE_SECONDS):
+            with self._patience:
                 await self._engine.cancel(session_id, grace)
         except Exception:
             logger.exception("Session %s could not be cancelled", session_id, extra={"session_id": session_id})
@@ -137,7 +141,7 @@ class EngineLink:
 
     async def _lookup(self, session_id: str, delivery_id: str) -> Finding:
         try:
-            async with asyncio.timeout(ENGINE_SECONDS):
+            with self._patience:
                 return await self._engine.lookup(session_id, delivery_id)
         except Exception:
             logger.exception("Delivery %s could not be looked up", delivery_id, extra={"session_id": session_id})

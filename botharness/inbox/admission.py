@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 
 from .. import ids
 from ..effects import Alarm, Unanswered
@@ -108,6 +108,7 @@ class Admission(Row, AdmissionModel):
     lifecycle = ADMISSION
     derived = ("lane", "alarm", "unit", "promised")
 
+    inbox: "Inbox" = field(repr=False)
     event: int
     session: int | None
     source: str
@@ -129,11 +130,6 @@ class Admission(Row, AdmissionModel):
     reason: str | None = None
 
     @property
-    def inbox(self) -> "Inbox":
-        inbox: Inbox = self.table.owner
-        return inbox
-
-    @property
     def lane(self) -> str | None:
         state = self.state
         if state == PENDING:
@@ -149,18 +145,14 @@ class Admission(Row, AdmissionModel):
         return _OTHER_LANES.get(state)
 
     @property
-    def alarm(self) -> float | None:
-        return self.due_at if self.due_at and self.state in (PENDING, RETRYING) else None
-
-    @property
     def unit(self) -> int | None:
         """Its Assignment, while a later event from there could fold it or release it."""
-        return self.session if self.state == PENDING and self.fresh and (self.foldable or self.held) else None
+        return self.session if self.fresh and (self.foldable or self.held) and self.state == PENDING else None
 
-    @property
-    def promised(self) -> bool:
-        """Whether a free slot is counted as its own."""
-        return self.recalled and self.state in (PENDING, DELIVERING, OBSERVED)
+    def derive(self) -> tuple[Any, ...]:
+        alarm = self.due_at if self.due_at and self.state in (PENDING, RETRYING) else None
+        promised_a_slot = self.recalled and self.state in (PENDING, DELIVERING, OBSERVED)
+        return self.lane, alarm, self.unit, promised_a_slot
 
     @property
     def goes_alone(self) -> bool:

@@ -38,8 +38,8 @@ Input = list[tuple[Admission, Item]]
 
 class Inbox:
     def __init__(self, store: Store, events: Events, bots: Bots) -> None:
-        self.admissions = Table(store, "admissions", Admission, self)
-        self._lanes = Shortlist(self.admissions, "bot", "lane", listed="lane")
+        self.admissions = Table(store, "admissions", Admission, inbox=self)
+        self._lanes = Shortlist(self.admissions, "bot", "lane", frozenset(Lane), where="lane IS NOT NULL")
         self._of_event = Remembered(store, self._find)
         self.any_await_slots = Remembered[None, bool](store, lambda _: bool(store.all(_AWAITING_SLOTS, (1,))))
         """An admission that is deferred clears this."""

@@ -109,10 +109,10 @@ class Ledger:
 
     def was_refused(self, admission: int, code: str | None) -> bool:
         sql = "SELECT 1 FROM refused_work WHERE admission = ? AND code = ? LIMIT 1"
-        return admission in self.refused() and bool(self._store.all(sql, (admission, code)))
+        return admission in self._refused[None] and bool(self._store.all(sql, (admission, code)))
 
     def forget_refusals(self, admission: int) -> None:
-        if admission in self.refused():
+        if admission in self._refused[None]:
             self._store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))
             self.refused().discard(admission)
 

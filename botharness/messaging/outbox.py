@@ -3,7 +3,7 @@
 from hashlib import blake2b
 from typing import Any
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 
 from .. import ids
 from ..effects import Alarm, Send
@@ -60,6 +60,7 @@ class OutboxIntent(Row, OutboxModel):
     lifecycle = OUTBOX
     derived = ("queued",)
 
+    outbox: "Outbox" = field(repr=False)
     event: int
     conversation: int
     account: int
@@ -73,14 +74,8 @@ class OutboxIntent(Row, OutboxModel):
     approved: bool = False
     reason: str | None = None
 
-    @property
-    def outbox(self) -> "Outbox":
-        outbox: Outbox = self.table.owner
-        return outbox
-
-    @property
-    def queued(self) -> bool:
-        return self.state in (PENDING, IN_FLIGHT)
+    def derive(self) -> tuple[bool]:
+        return (self.state in (PENDING, IN_FLIGHT),)
 
     @property
     def message(self) -> SourceEvent:
@@ -182,7 +177,7 @@ class Outbox:
     def __init__(
         self, store: Store, events: Events, bots: Bots, conversations: Conversations, accounts: Accounts, inbox: Inbox
     ) -> None:
-        self.rows = Table(store, "outbox", OutboxIntent, self)
+        self.rows = Table(store, "outbox", OutboxIntent, outbox=self)
         self.events = events
         self.bots = bots
         self.conversations = conversations

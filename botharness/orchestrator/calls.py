@@ -11,7 +11,7 @@ from ..assignments.runtime import Assignments
 from ..effects import UseMemory
 from ..engines.protocol import Role, ToolCall
 from ..errors import Refused
-from ..events import Events, Provenance
+from ..events import Events, Provenance, actor_of
 from ..inbox.admission import Admission
 from ..inbox.inbox import Inbox
 from ..inbox.ledger import Call, fingerprint
@@ -45,7 +45,7 @@ class Caller:
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.orchestrator.runtime.registry.bots[self.bot].name, ActorKind.BOT)
+        return actor_of(self.orchestrator.runtime.registry.bots[self.bot].name, ActorKind.BOT)
 
     @property
     def hops(self) -> int:
@@ -54,7 +54,10 @@ class Caller:
 
     def given(self, item_id: str) -> Admission:
         number = ids.number(ids.EVENT, item_id)
-        return next((item for item in self.seen if item.event == number), None) or self._inbox.given(self.bot, item_id)
+        for item in self.seen:
+            if item.event == number:
+                return item
+        return self._inbox.given(self.bot, item_id)
 
     def origin(self, cause: str | None, session: int | None = None) -> Provenance:
         """Whose work a call is: the named item's, that Assignment's if in this turn, or the turn's only root's."""
@@ -138,7 +141,8 @@ class Calls:
         return evolve(errand, caller=evolve(errand.caller, key=json.loads(record.result)["key"]))
 
     def _earlier(self, caller: Caller, digest: bytes) -> Call | None:
-        for call in self._ledger.take([item.id for item in caller.seen if item.has_calls], digest):
+        returning = [item.id for item in caller.seen if item.has_calls]
+        for call in self._ledger.take(returning, digest) if returning else ():
             intent = self._assignments.intents.get(call.intent or 0)
             if intent is None or not intent.is_still_owed():
                 return call

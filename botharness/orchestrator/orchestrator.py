@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from attrs import define
+from attrs import define, field
 
 from .. import ids
 from ..effects import Cancel
@@ -49,6 +49,7 @@ class Orchestrator(Row, OrchestratorModel):
 
     lifecycle = ORCHESTRATOR
 
+    runtime: "Orchestrators" = field(repr=False)
     session: int | None = None
     expired: bool = False
     turn: int | None = None
@@ -58,17 +59,11 @@ class Orchestrator(Row, OrchestratorModel):
     chars: int = 0
 
     @property
-    def runtime(self) -> "Orchestrators":
-        runtime: Orchestrators = self.table.owner
-        return runtime
-
-    @property
     def turn_id(self) -> str:
         return f"{ids.TURN}{self.turn}"
 
     def admissions(self) -> list[Admission]:
-        table = self.runtime.inbox.admissions
-        return [table[int(id)] for id in self.holds.split()]
+        return self.runtime.inbox.admissions.each(map(int, self.holds.split()))
 
     def seen(self) -> list[Admission]:
         """What this turn has observed, whether or not it has since decided on it."""
@@ -103,7 +98,7 @@ class Orchestrator(Row, OrchestratorModel):
         return not self.recovery and bool(self._step_input())
 
     def is_current_turn(self, moment: Moment) -> bool:
-        return moment.id == self.turn_id
+        return moment.id == f"{ids.TURN}{self.turn}"
 
     def is_current_step(self, moment: Moment) -> bool:
         return moment.id == f"{ids.TURN}{self.step}"
@@ -168,13 +163,16 @@ class Orchestrator(Row, OrchestratorModel):
         return self.runtime.inbox.step_input(self.bot, len(self.holds.split()), self.chars)
 
     def _claim(self, id: int, primitive: Primitive, input: Input) -> Delivery:
+        items, returning = [], []
         for admission, item in input:
             admission.fire("claim")
             self.holds += f" {admission.id}"
             self.chars += len(item.preview)
-        returning = [admission.id for admission, _ in input if admission.has_calls]
+            items.append(item)
+            if admission.has_calls:
+                returning.append(admission.id)
         committed = self.runtime.inbox.ledger.committed(returning) if returning else ()
-        return Delivery(f"{ids.TURN}{id}", primitive, tuple(item for _, item in input), self.recovery, committed)
+        return Delivery(f"{ids.TURN}{id}", primitive, tuple(items), self.recovery, committed)
 
     def _close_turn(self, trigger: str, reason: str | None = None) -> None:
         """Let each item go its way, and leave the turn's calls with those that will come back."""

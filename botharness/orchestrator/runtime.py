@@ -17,7 +17,7 @@ _BUSY = "FROM orchestrators WHERE state <> 'idle' AND state <> 'retired'"
 
 class Orchestrators:
     def __init__(self, store: Store, registry: Registry, inbox: Inbox) -> None:
-        self.rows = Table(store, "orchestrators", Orchestrator, self)
+        self.rows = Table(store, "orchestrators", Orchestrator, runtime=self)
         self.registry = registry
         self.inbox = inbox
         self.halted = False

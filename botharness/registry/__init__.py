@@ -16,5 +16,5 @@ class Registry:
         self.sessions = Sessions(store)
         self.grants = Grants(store, self.bots)
         self.memories = Memories(store, self.bots)
-        self.snapshots = Snapshots(self.bots, self.sessions, self.grants, self.memories, events)
+        self.snapshots = Snapshots(store, self.bots, self.sessions, self.grants, self.memories, events)
         self.usage = Usage(store)

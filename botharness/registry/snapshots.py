@@ -1,5 +1,6 @@
 """What an engine is told of a Session with each delivery: what it was created with, and the tools that it has now."""
 
+from functools import cache
 from typing import Any, Protocol
 
 from .. import ids
@@ -7,11 +8,14 @@ from ..effects import Deliver
 from ..engines.protocol import Delivery, Role, Snapshot
 from ..errors import Refused
 from ..events import Events
+from ..store.store import Remembered, Store
 from ..tools import Tool
 from .bots import Bots
 from .grants import Grants
 from .memories import Memories
 from .sessions import Session, Sessions
+
+_role = cache(Role)
 
 
 class OptionalTools(Protocol):
@@ -23,7 +27,7 @@ class OptionalTools(Protocol):
 
 
 class Snapshots:
-    def __init__(self, bots: Bots, sessions: Sessions, grants: Grants, memories: Memories, events: Events) -> None:
+    def __init__(self, store: Store, bots: Bots, sessions: Sessions, grants: Grants, memories: Memories, events: Events) -> None:
         self.role_tools: dict[str, tuple[str, ...]] = {}
         self.optional: list[OptionalTools] = [memories]
         self._bots = bots
@@ -31,12 +35,11 @@ class Snapshots:
         self._grants = grants
         self._memories = memories
         self._events = events
+        self._tools = Remembered(store, self._list_tools)
+        """By Session, and whether its bot has Memory."""
 
     def tools(self, session: Session) -> tuple[str, ...]:
-        tools = self.role_tools[session.role]
-        for optional in self.optional:
-            tools += optional.tools(session)
-        return tools
+        return self._tools[session.id, self._memories.of_bot(session.bot) is not None]
 
     def check_scope(self, session: Session, subagent_id: str | None, tool: Tool[Any]) -> None:
         """Hiding a tool is not enough: a call outside the caller's scope is refused. A subagent has none."""
@@ -55,7 +58,7 @@ class Snapshots:
         snapshot = Snapshot(
             session_id=f"{ids.SESSION}{id}",
             bot=self._bots[session.bot].name,
-            role=Role(session.role),
+            role=_role(session.role),
             tools=self.tools(session),
             instructions=session.instructions,
             persona=persona,
@@ -65,3 +68,7 @@ class Snapshots:
             dependencies=session.dependency_names,
         )
         return Deliver(snapshot, delivery, persona_from)
+
+    def _list_tools(self, key: tuple[int, bool]) -> tuple[str, ...]:
+        session = self._sessions[key[0]]
+        return sum([optional.tools(session) for optional in self.optional], self.role_tools[session.role])

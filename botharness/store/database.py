@@ -64,18 +64,19 @@ class Database:
         # A commit touches a row or two on each of a dozen pages, so small pages halve what it writes.
         # Without cache spill, only COMMIT writes to the disk, and COMMIT runs off the event loop.
         # Without secure_delete from the start, page splits leave copies of text that pruning could not reach.
-        self.all(
+        self.execute(
             "PRAGMA page_size=2048; PRAGMA wal_autocheckpoint=2000;"
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA cache_spill=OFF;"
             "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000; PRAGMA journal_size_limit=16000000;"
-            "PRAGMA secure_delete=ON"
-        )
+            "PRAGMA secure_delete=ON",
+            can_cache=False,
+        ).fetchall()
         if generation < len(format.generations):
             if generation and self.path:
                 self.copy_to(self.path.with_name(f"{self.path.name}.generation-{generation}"))
             with self.connection:
                 for script in format.generations[generation:]:
-                    self.all(script)
+                    self.execute(script, can_cache=False).fetchall()
                 self.all(f"PRAGMA application_id={format.application_id}")
                 self.all(f"PRAGMA user_version={len(format.generations)}")
         self.connection.set_busy_timeout(0)

@@ -1,6 +1,7 @@
 """Rows that machines act on. A row is the model of its lifecycle, and its state changes only through `fire`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import compress
 from operator import attrgetter, ne
 from typing import Any, ClassVar, Generic, TypeVar
@@ -15,7 +16,7 @@ from .store import Remembered, Store
 
 @define(eq=False, kw_only=True)
 class Row:
-    """Fields are columns. `derived` names properties that are stored too, for indexes to use."""
+    """Fields are columns, but for those with no `repr`. The `derived` columns are for indexes."""
 
     lifecycle: ClassVar[Lifecycle]
     derived: ClassVar[tuple[str, ...]] = ()
@@ -28,8 +29,12 @@ class Row:
     bot: int
     root: int | None
 
+    def derive(self) -> tuple[Any, ...]:
+        """The values of the `derived` columns."""
+        return ()
+
     def fire(self, trigger: str, cue: object = None) -> None:
-        if self.lifecycle.fire(self, trigger, cue):
+        if self.lifecycle.events[trigger].trigger(self, cue):
             self.table.fresh[self] = None  # Again, as the row may have been written while the actions ran.
 
     def save(self) -> None:
@@ -52,27 +57,27 @@ R = TypeVar("R", bound=Row)
 class Table(Generic[R]):
     """Loads a table's rows, one object for each. It is the `Buffer` of their changes, and writes only those columns."""
 
-    def __init__(self, store: Store, name: str, row_type: type[R], owner: Any) -> None:
+    def __init__(self, store: Store, name: str, row_type: type[R], **owner: Any) -> None:
+        """`owner` is given to every row."""
         self.store = store
-        self.owner = owner
         self.name = name
         self.fresh: dict[Row, None] = {}
         self.kept: dict[Row, tuple[Any, ...]] = {}
         store.buffers.append(self)
         self._rows = Remembered(store, self._read)
-        self._type = row_type
-        self._fields = [field.name for field in fields(row_type) if field.name not in ("table", "store", "stored")]
+        self._row = partial(row_type, table=self, store=store, **owner)
+        self._initial = row_type.lifecycle.initial
+        self._fields = [field.name for field in fields(row_type) if field.repr]
         self._columns = [*self._fields, *row_type.derived]
-        self._values = attrgetter(*self._columns)
-        listed = ", ".join(self._columns)
+        self._values = attrgetter(*self._fields)
+        listed = ",".join(self._columns)
         self._select = f"SELECT {listed} FROM {name} WHERE id = ?"
-        self._insert = f"INSERT INTO {name} ({listed}) VALUES ({', '.join('?' * len(self._columns))})"
+        self._insert = f"INSERT INTO {name} ({listed}) VALUES ({','.join('?' * len(self._columns))})"
         self._updates: dict[bytes, str] = {}
 
     def new(self, id: int, **columns: Any) -> R:
         """A row in its initial state. It is stored once it is saved or takes an edge."""
-        row = self._type(table=self, store=self.store, id=id, state=self._type.lifecycle.initial, **columns)
-        self._rows[id] = row
+        row = self._rows[id] = self._row(id=id, state=self._initial, **columns)
         return row
 
     def get(self, id: int) -> R | None:
@@ -84,13 +89,16 @@ class Table(Generic[R]):
     def __getitem__(self, id: int) -> R:
         return self._rows[id]
 
+    def each(self, ids: Iterable[int]) -> list[R]:
+        return list(map(self._rows.__getitem__, ids))
+
     def find(self, sql: str, args: Sequence[Any] = ()) -> list[R]:
         """The rows whose ids are the first column of `sql`."""
         return [self._rows[found[0]] for found in self.store.all(sql, args)]
 
     def keep(self) -> None:
         for row in self.fresh:
-            self.kept[row] = self._values(row)
+            self.kept[row] = self._values(row) + row.derive()
         self.fresh.clear()
 
     def write(self) -> None:
@@ -105,8 +113,7 @@ class Table(Generic[R]):
 
     def _read(self, id: int) -> R:
         for stored in self.store.all(self._select, (id,)):
-            columns = dict(zip(self._fields, stored, strict=False))
-            return self._type(table=self, store=self.store, stored=stored, **columns)
+            return self._row(stored=stored, **dict(zip(self._fields, stored, strict=False)))
         raise KeyError(f"{self.name} has no row {id}")
 
     def _write(self, rows: dict[Row, tuple[Any, ...]], blocking: Any) -> dict[Row, tuple[Any, ...]]:
@@ -123,6 +130,6 @@ class Table(Generic[R]):
         return blocked
 
     def _update(self, changed: bytes) -> str:
-        assignments = ", ".join(f"{column} = ?" for column in compress(self._columns, changed))
-        self._updates[changed] = f"UPDATE {self.name} SET {assignments} WHERE id = ?"
+        assignments = ",".join(f"{column}=?" for column in compress(self._columns, changed))
+        self._updates[changed] = f"UPDATE {self.name} SET {assignments} WHERE id=?"
         return self._updates[changed]

@@ -1,6 +1,6 @@
 """Each owner's unfinished rows. Most owners have one or two, and asking SQLite for those costs more than the work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from operator import attrgetter
 from typing import Any, Generic
@@ -12,20 +12,19 @@ FEW = 16
 
 
 class Shortlist(Generic[R]):
-    """Finds rows by `owner` and `column`, as the table's partial index on those two does.
+    """Finds rows by `owner` and `column`, as the table's index on those two does for the rows `where` it applies.
 
-    That index has the rows whose column `listed` is set, which once cleared is never set again.
-    While an owner has few there, they are read once and looked through. With more, the index is asked.
+    Those are the rows whose `column` is among `listed`. One that has left never comes back.
+    While an owner has few, they are read once and looked through. With more, the index is asked.
     """
 
-    def __init__(self, table: Table[R], owner: str, column: str, listed: str) -> None:
+    def __init__(self, table: Table[R], owner: str, column: str, listed: Collection[str], *, where: str) -> None:
         self._table = table
         self._owner: Callable[[R], int] = attrgetter(owner)
-        self._value: Callable[[R], Any] = attrgetter(column)
-        self._is_listed: Callable[[R], Any] = attrgetter(listed)
-        self._select = f"SELECT id FROM {table.name} WHERE {owner} = ?1 AND "
-        self._select += f"{column} IS NOT NULL" if listed == column else listed
         self._column = column
+        self._value: Callable[[R], Any] = attrgetter(column)
+        self._listed = listed
+        self._select = f"SELECT id FROM {table.name} WHERE {owner} = ?1 AND {where}"
         self._few = Remembered(table.store, self._read)
 
     def begin(self, owner: int) -> None:
@@ -34,8 +33,7 @@ class Shortlist(Generic[R]):
 
     def add(self, row: R) -> None:
         """Call this when a new row is first saved."""
-        if few := self._few.get(owner := self._owner(row)):
-            few[:] = filter(self._is_listed, few)
+        few = self._few.get(owner := self._owner(row))
         if few is not None and len(few) < FEW:
             few.append(row)
         else:
@@ -43,11 +41,16 @@ class Shortlist(Generic[R]):
 
     def find(self, owner: int, values: tuple[str, ...], limit: int = -1, after: int = 0) -> list[R]:
         """The first `limit` rows above the id `after` that have one of `values`."""
-        few, value = self._few[owner], self._value
+        few = self._few[owner]
         if few is None:
             return self._table.find(_oldest(self._select, self._column, values), (owner, after, limit))
-        found = [row for row in few if value(row) in values and row.id > after]
-        return found if limit < 0 else found[:limit]
+        found: list[R] = []
+        for row in few[:]:
+            if (value := self._value(row)) not in self._listed:
+                few.remove(row)
+            elif value in values and row.id > after and len(found) != limit:
+                found.append(row)
+        return found
 
     def may_have(self, owner: int, test: Callable[[R], object]) -> bool:
         """False if it is known that no row passes `test`, so that a query for them can be spared."""

@@ -33,7 +33,7 @@ CREATE TABLE audit (
 ) STRICT;
 """
 
-_JOURNAL = "INSERT INTO journal (at, machine, subject, trigger, source, dest, bot, root) VALUES (?,?,?,?,?,?,?,?)"
+_JOURNAL = "INSERT INTO journal VALUES (NULL,?,?,?,?,?,?,?,?)"
 
 
 class Remembered(dict[Key, Value]):

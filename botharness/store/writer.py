@@ -115,7 +115,8 @@ class Writer:
 
     def _submit(self, job: _Job) -> None:
         self._queue.append(job)
-        self._schedule()
+        if not self._busy:
+            self._schedule()
 
     def _schedule(self) -> None:
         if not self._busy:
@@ -164,10 +165,10 @@ class Writer:
 
     def _apply(self, job: _Job) -> None:
         self._batch.append(job)
-        self._awaited |= job.future is not None
-        if isinstance(job.outcome, _Faulty):
+        if job.future:
+            self._awaited, mark = True, self._database.mark()
+        if self._careful and isinstance(job.outcome, _Faulty):
             return
-        mark = self._database.mark() if job.future else None
         try:
             job.outcome = job.work(*job.args)
             if self._careful:

@@ -21,7 +21,7 @@ FORMAT = Format(
     (
         """
 CREATE TABLE owner (profile_id TEXT NOT NULL) STRICT;
-CREATE TABLE deliveries (session TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (session, id)) STRICT, WITHOUT ROWID;
+CREATE TABLE deliveries (session TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (id, session)) STRICT, WITHOUT ROWID;
 CREATE TABLE queue (seq INTEGER PRIMARY KEY, session TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL) STRICT;
 CREATE UNIQUE INDEX queue_by_session ON queue (session, id);
 CREATE TABLE states (session TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
@@ -34,6 +34,8 @@ CREATE INDEX log_by_session ON log (session);
 )
 
 _NEW = "INSERT OR IGNORE INTO deliveries VALUES (?, ?)"
+_APPEND = "INSERT INTO log VALUES (NULL,?,?,?,?)"
+_AT_REST = "SELECT (SELECT state FROM states WHERE session = ?1), EXISTS (SELECT 1 FROM queue WHERE session = ?1)"
 
 Opening = tuple[list[Delivery], str]
 """A turn's input, and the Session's state."""
@@ -63,12 +65,11 @@ class SessionLog(Database):
     def resume(self, session: Snapshot, leader: Delivery) -> Opening:
         """Begin a run's first turn. All else that is queued leads its input, or for an Orchestrator is history."""
         id = session.session_id
-        rows = self.all("SELECT id, body FROM queue WHERE session = ? ORDER BY seq", (id,))
-        left = [converter.structure(json.loads(body), Delivery) for other, body in rows if other != leader.id]
-        if rows:
-            self.all("DELETE FROM queue WHERE session = ?", (id,))
-        self.append(id, INPUT, [_body(session, delivery) for delivery in (*left, leader)])
-        return [*left, leader] if session.role == Role.ASSIGNMENT else [leader], self.state(id)
+        [(state, any_left)] = self.all(_AT_REST, (id,))
+        deliveries = [*self._take_queue(id, leader.id), leader] if any_left else [leader]
+        for delivery in deliveries:
+            self._log_input(session, delivery)
+        return deliveries if session.role == Role.ASSIGNMENT else [leader], state or "{}"
 
     def enter(self, session: Snapshot, deliveries: Sequence[Delivery]) -> str:
         """Move deliveries from the queue into the history, and return the Session's state."""
@@ -76,7 +77,7 @@ class SessionLog(Database):
         for delivery in deliveries:
             key = (id, delivery.id)
             if self.writes("DELETE FROM queue WHERE session = ? AND id = ?", key) or self.writes(_NEW, key):
-                self.append(id, INPUT, [_body(session, delivery)])
+                self._log_input(session, delivery)
         return self.state(id)
 
     def has(self, session: str, delivery: str) -> bool:
@@ -90,8 +91,7 @@ class SessionLog(Database):
 
     def append(self, session: str, kind: str, texts: Sequence[str]) -> None:
         for text in texts:
-            row = (session, self._now(), kind, well_formed(text))
-            self.all("INSERT INTO log (session, at, kind, text) VALUES (?,?,?,?)", row)
+            self.execute(_APPEND, (session, self._now(), kind, well_formed(text)))
 
     def recall(self, session: str, kind: str, limit: int) -> list[str]:
         sql = "SELECT text FROM log WHERE session = ? AND kind = ? ORDER BY seq DESC LIMIT ?"
@@ -102,10 +102,18 @@ class SessionLog(Database):
         rows = reversed(self.all(sql, (session, 2**63 - 1 if before is None else before, limit)))
         return [LogEntry(seq, at, kind, clip(_shown(kind, text), 4000)) for seq, at, kind, text in rows]
 
+    def _take_queue(self, session: str, but: str) -> list[Delivery]:
+        rows = self.all("SELECT id, body FROM queue WHERE session = ? ORDER BY seq", (session,))
+        self.all("DELETE FROM queue WHERE session = ?", (session,))
+        return [converter.structure(json.loads(body), Delivery) for id, body in rows if id != but]
+
+    def _log_input(self, session: Snapshot, delivery: Delivery) -> None:
+        self.execute(_APPEND, (session.session_id, self._now(), INPUT, _body(session, delivery)))
+
 
 def _body(session: Snapshot, delivery: Delivery) -> str:
     # The Host has an Orchestrator's items whole, and brings them back itself, so its log keeps previews.
-    if session.role == Role.ORCHESTRATOR and any(item.preview != item.text for item in delivery.items):
+    if session.role == Role.ORCHESTRATOR and any([item.preview != item.text for item in delivery.items]):
         delivery = evolve(delivery, items=tuple(evolve(item, text=item.preview) for item in delivery.items))
     return dumps(to_json(delivery))
 

@@ -3,8 +3,9 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...clock import Clock
 from ...errors import Refused
@@ -29,6 +30,7 @@ from ..turn import Agent, Turn, run_turn
 from .log import Opening, SessionLog
 
 _LOGGED_CHARS = 400
+_id = attrgetter("id")
 
 
 class Run:
@@ -56,14 +58,14 @@ class Run:
     def start(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
         self.last_id = leader.id
         self.task = asyncio.create_task(self._run(agent, leader, opening), name=f"botharness-{self.session.session_id}")
-        self.task.add_done_callback(lambda _: self.end())  # For a task that is cancelled before it begins.
+        self.task.add_done_callback(self.end)  # For a task that is cancelled before it begins.
 
     def queue(self, delivery: Delivery) -> None:
         waiting = self._queues[delivery.primitive]
         if all(other.id != delivery.id for other in waiting):
             waiting.append(delivery)
 
-    def end(self) -> None:
+    def end(self, _: object = None) -> None:
         if not self._ended:
             self._ended = self.stopping = True
             self._at_rest(self)
@@ -71,18 +73,19 @@ class Run:
 
     async def _run(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
         id = self.session.session_id
+        cast(Any, asyncio.current_task()).remove_done_callback(self.end)
         try:
             deliveries, state = opening or await self._writer.run(self._log.resume, self.session, leader)
             while True:
                 turn = Turn(self, self.session, deliveries, state)
                 self._turn_id = turn.id
-                self._host.emit(TurnStarted(id, tuple(delivery.id for delivery in deliveries)))
+                self._host.emit(TurnStarted(id, tuple(map(_id, deliveries))))
                 ended = await run_turn(agent, turn)
                 self._turn_id = ""
                 if self._is_inspected or ended.text:
                     self._note("turn-ended", f"{ended.outcome}: {ended.text}" if ended.text else ended.outcome)
                 self._host.emit(ended)
-                if self.stopping or not (deliveries := self._next_input()):
+                if self.stopping or not self._queues or not (deliveries := self._next_input()):
                     return
                 state = await self._writer.run(self._log.enter, self.session, deliveries)
         except Refused:
@@ -138,7 +141,7 @@ class Run:
             self._queues[Primitive.STEER] = [steer for steer in waiting if steer not in deliveries]
             deliveries = [steer for steer in waiting if steer in deliveries]
         if deliveries:
-            self._host.emit(StepStarted(id, turn_id, tuple(delivery.id for delivery in deliveries)))
+            self._host.emit(StepStarted(id, turn_id, tuple(map(_id, deliveries))))
         return deliveries
 
     async def save_state(self, state: str) -> None:
