@@ -1,16 +1,14 @@
 """Shared commits: all work that is waiting goes into one transaction, and nobody hears before its commit.
 
 Work runs on the event loop, against SQLite's page cache. Only what can wait on the disk or on a
-lock runs on the Writer's thread, so the two never compete for the interpreter.
+lock runs on the Courier's thread, so the two never compete for the interpreter.
 """
 
 import asyncio
 import logging
-import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from queue import SimpleQueue
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -18,6 +16,7 @@ import apsw
 from attrs import define
 
 from ..errors import Refused
+from .courier import Courier
 from .database import STORAGE_ERRORS, Database, storage_refusal
 from .threads import to_its_end, wait_out
 
@@ -71,8 +70,7 @@ class Writer:
         self._batch: list[_Job] = []
         self._open = self._awaited = self._careful = self._busy = self._closed = self._broken = False
         self._timer: asyncio.TimerHandle | None = None
-        self._errands: SimpleQueue[tuple[Callable[[], None], Callable[[], None]] | None] = SimpleQueue()
-        threading.Thread(target=self._serve, name="botharness-writer", daemon=True).start()
+        self._courier = Courier(self._context)
 
     def run(self, work: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
         """The result of `work`, once committed. A `Refused` that it returns is raised, and keeps what it wrote."""
@@ -101,7 +99,7 @@ class Writer:
             last.exception()
             self._queue.clear()
             self._busy = True
-            self._errands.put(None)
+            self._courier.close()
             await to_its_end(self._database.close)
 
     def _awaited_job(self, work: Callable[..., Result], args: Sequence[Any], reads: bool) -> asyncio.Future[Result]:
@@ -252,17 +250,7 @@ class Writer:
             self._timer = None
 
     def _off_loop(self, work: Callable[[], None], then: Callable[[], None]) -> None:
-        self._errands.put((work, then))
-
-    def _serve(self) -> None:
-        while errand := self._errands.get():
-            work, then = errand
-            try:
-                work()
-            except Exception as error:
-                self._loop.call_soon_threadsafe(self._step, self._fail, error, context=self._context)
-            else:
-                self._loop.call_soon_threadsafe(self._step, then, context=self._context)
+        self._courier.send(work, lambda error: self._step(self._fail, error) if error else self._step(then))
 
 
 def _attempt(job: _Job) -> object:

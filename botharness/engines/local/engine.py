@@ -65,7 +65,6 @@ class LocalEngine:
             stored = await self.writer.run(self._log.accept, session, delivery, wakes and id not in self._runs)
         except Refused as refusal:
             raise NotAccepted(refusal.message) from refusal
-        self._host.emit(Accepted(id, delivery.id))
         # Look again: the run may have ended while the log was committing.
         if run := self._runs.get(id):
             run.last_id = delivery.id if wakes else run.last_id
@@ -74,7 +73,9 @@ class LocalEngine:
         elif wakes and stored:
             run = self._runs[id] = Run(self._host, self._log, self.writer, session, self._forget)
             run.start(self._agents[session.role], delivery, None if stored is True else stored)
-        elif wakes:
+        # A new run is yet to take its first step. It is scheduled first, so the Host hears of both at once.
+        self._host.emit(Accepted(id, delivery.id))
+        if wakes and not run:
             self._host.emit(RunEnded(id, delivery.id))
 
     async def lookup(self, session_id: str, delivery_id: str) -> Finding:

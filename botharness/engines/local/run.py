@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from ...clock import Clock
 from ...errors import Refused
@@ -57,7 +57,8 @@ class Run:
 
     def start(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
         self.last_id = leader.id
-        self.task = asyncio.create_task(self._run(agent, leader, opening), name=f"botharness-{self.session.session_id}")
+        # Not `create_task`, which under an eager task factory would begin the turn ahead of its `Accepted`.
+        self.task = asyncio.Task(self._run(agent, leader, opening), name=f"botharness-{self.session.session_id}")
         self.task.add_done_callback(self.end)  # For a task that is cancelled before it begins.
 
     def queue(self, delivery: Delivery) -> None:
@@ -73,7 +74,7 @@ class Run:
 
     async def _run(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
         id = self.session.session_id
-        cast(Any, asyncio.current_task()).remove_done_callback(self.end)
+        self.task.remove_done_callback(self.end)
         try:
             deliveries, state = opening or await self._writer.run(self._log.resume, self.session, leader)
             while True:

@@ -1,0 +1,63 @@
+"""A thread for what may wait on the disk, and the quickest way there and back that cannot freeze the event loop.
+
+A good disk commits in about the time that it takes to wake a sleeping loop. So the loop waits for
+the thread, though only for a moment, and only while the disk has been that quick.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextvars import Context
+from queue import SimpleQueue
+from time import perf_counter
+
+MOMENT_SECONDS = 0.0005
+
+Then = Callable[[Exception | None], None]
+
+
+class _Errand:
+    __slots__ = ("done", "error", "settled", "then", "work")
+
+    def __init__(self, work: Callable[[], None], then: Then) -> None:
+        self.work = work
+        self.then = then
+        self.error: Exception | None = None
+        self.done = threading.Lock()
+        self.done.acquire()
+        self.settled = threading.Lock()
+        """Taken by whichever comes first: the thread as it finishes, or the loop as it gives up waiting."""
+
+
+class Courier:
+    def __init__(self, context: Context) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._context = context
+        self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
+        self._is_quick = True
+        threading.Thread(target=self._serve, name="botharness-writer", daemon=True).start()
+
+    def send(self, work: Callable[[], None], then: Then) -> None:
+        """Run `work` on the thread, and then `then` on the loop, with what it raised."""
+        self._errands.put(errand := _Errand(work, then))
+        self._loop.call_soon(self._collect, errand, context=self._context)
+
+    def close(self) -> None:
+        self._errands.put(None)
+
+    def _collect(self, errand: _Errand) -> None:
+        if (self._is_quick and errand.done.acquire(timeout=MOMENT_SECONDS)) or not errand.settled.acquire(False):
+            errand.then(errand.error)
+
+    def _serve(self) -> None:
+        while errand := self._errands.get():
+            began = perf_counter()
+            try:
+                errand.work()
+            except Exception as error:
+                errand.error = error
+            self._is_quick = perf_counter() - began < MOMENT_SECONDS
+            if errand.settled.acquire(False):
+                errand.done.release()
+            else:
+                self._loop.call_soon_threadsafe(errand.then, errand.error, context=self._context)
