@@ -12,6 +12,7 @@ from ..errors import Refused
 from ..events import HOST, Kind, Provenance, SourceEvent
 from ..inbox.policy import Source
 from ..items import NoticeKind
+from ..machines.ask import UNSETTLED
 from ..machines.delivery import ACCEPTED, PENDING, SENDING, STRANDED, UNCERTAIN
 from ..machines.liveness import HOLDS_SLOT, IDLE, LIVENESS, STOPPED, LivenessModel
 from ..store.rows import Row
@@ -75,8 +76,9 @@ class Assignment(Row, LivenessModel):
 
     @property
     def ask_id(self) -> int | None:
-        ask_id: int | None = self.store.value("SELECT id FROM asks WHERE session = ? AND unsettled", (self.id,))
-        return ask_id
+        for ask in self.runtime.unsettled_asks.find(self.id, UNSETTLED):
+            return ask.id
+        return None
 
     def intents(self, *states: str) -> list[Intent]:
         return self.runtime.unfinished_intents.find(self.id, states)

@@ -61,7 +61,6 @@ class Intent(Row, DeliveryModel):
 
     def queue(self, primitive: str) -> None:
         self.primitive = primitive
-        self.save()
         self.runtime.unfinished_intents.add(self)
         self.runtime.stirred[self.session] = None
 

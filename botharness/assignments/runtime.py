@@ -20,6 +20,7 @@ from ..events import Events, Kind, Provenance, actor_of
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
 from ..items import Actor, ActorKind, ReportState, RequestMode
+from ..machines.ask import UNSETTLED
 from ..machines.delivery import PENDING, SENDING, UNFINISHED
 from ..registry import Registry
 from ..registry.sessions import Session
@@ -50,6 +51,7 @@ class Assignments:
         self.intents = Table(store, "intents", Intent, runtime=self)
         self.unfinished_intents = Shortlist(self.intents, "session", "state", UNFINISHED, where="unfinished")
         self.asks = Table(store, "asks", AskRow, runtime=self)
+        self.unsettled_asks = Shortlist(self.asks, "session", "state", UNSETTLED, where="unsettled")
         self.events = events
         self.registry = registry
         self.inbox = inbox
@@ -113,6 +115,7 @@ class Assignments:
         )
         self.registry.sessions.add(session)
         self.unfinished_intents.begin(id)
+        self.unsettled_asks.begin(id)
         self.rows.new(id, bot=bot, root=origin.root, key=key, request=intent.request).fire("create", intent)
         return intent, False
 
@@ -144,19 +147,18 @@ class Assignments:
         return None
 
     def feed(self, session: int, event: EngineEvent) -> None:
-        match event:
-            case Accepted():
-                self._fire_intent(session, event.delivery_id, "accept")
-            case TurnStarted():
-                if intents := self._intents(session, event.delivery_ids):
-                    self.rows[session].fire("start_turn", intents)
-            case StepStarted():
-                for intent in self._intents(session, event.delivery_ids):
-                    intent.fire("enter")
-            case TurnEnded():
-                self.rows[session].fire("end_turn", event)
-            case RunEnded():
-                self.rows[session].fire("end_run", event.delivery_id)
+        if isinstance(event, Accepted):
+            self._fire_intent(session, event.delivery_id, "accept")
+        elif isinstance(event, TurnStarted):
+            if intents := self._intents(session, event.delivery_ids):
+                self.rows[session].fire("start_turn", intents)
+        elif isinstance(event, TurnEnded):
+            self.rows[session].fire("end_turn", event)
+        elif isinstance(event, RunEnded):
+            self.rows[session].fire("end_run", event.delivery_id)
+        elif isinstance(event, StepStarted):
+            for intent in self._intents(session, event.delivery_ids):
+                intent.fire("enter")
 
     def refused(self, session: int, delivery_id: str, reason: str) -> None:
         self._fire_intent(session, delivery_id, "fail", f"A request was not delivered: {reason}")
@@ -220,7 +222,7 @@ class Assignments:
         if older:
             self.asks[older].fire("supersede" if asks else "withdraw")
         if asks:
-            self.asks.new(event.id, bot=assignment.bot, root=event.root, session=assignment.id).save()
+            self.unsettled_asks.add(self.asks.new(event.id, bot=assignment.bot, root=event.root, session=assignment.id))
         assignment.report, assignment.updated_at = event.id, event.at
         assignment.save()
         if concludes:

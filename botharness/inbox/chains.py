@@ -26,7 +26,8 @@ class Chains:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._count_request = store.inserts(
-            "chains", "INSERT INTO chains (id, requests) VALUES (?, 1) ON CONFLICT DO UPDATE SET requests = requests + 1"
+            "chains",
+            "INSERT INTO chains (id, requests) VALUES (?, 1) ON CONFLICT DO UPDATE SET requests = requests + 1",
         )
 
     def charge_request(self, chain: int) -> None:

@@ -41,6 +41,7 @@ class Inbox:
         self.admissions = Table(store, "admissions", Admission, inbox=self)
         self._lanes = Shortlist(self.admissions, "bot", "lane", frozenset(Lane), where="lane IS NOT NULL")
         self._of_event = Remembered(store, self._find)
+        self.admissions.listings.append(self._of_event)
         self.any_await_slots = Remembered[None, bool](store, lambda _: bool(store.all(_AWAITING_SLOTS, (1,))))
         """An admission that is deferred clears this."""
         self.ledger = Ledger(store)
@@ -261,7 +262,6 @@ class Inbox:
         return self.chains.charge_message(event, channel) if counts else None
 
     def _enlist(self, admission: Admission) -> None:
-        admission.save()
         self._lanes.add(admission)
         self._of_event[admission.event, admission.bot] = [admission]
 

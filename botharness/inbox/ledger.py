@@ -83,8 +83,12 @@ class Ledger:
             self._store.all("DELETE FROM calls WHERE id = ? AND kept", (call.id,))
             yield call
 
-    def keep(self, turn: int, admission: int, except_roots: Collection[int | None]) -> None:
-        self._store.all(
+    def has_any(self, owner: int) -> bool:
+        return bool(self._store.all("SELECT 1 FROM calls WHERE owner = ? LIMIT 1", (owner,)))
+
+    def keep(self, turn: int, admission: int, except_roots: Collection[int | None]) -> bool:
+        """Whether there was any call to leave with the item."""
+        return self._store.writes(
             f"INSERT INTO calls SELECT ?, 1, {_COLUMNS} FROM calls"
             " WHERE owner = ? AND coalesce(root, 0) NOT IN (SELECT value FROM json_each(?))",
             (admission, turn, dumps(list(except_roots))),

@@ -177,14 +177,16 @@ class Orchestrator(Row, OrchestratorModel):
     def _close_turn(self, trigger: str, reason: str | None = None) -> None:
         """Let each item go its way, and leave the turn's calls with those that will come back."""
         inbox, admissions, turn = self.runtime.inbox, self.admissions(), self.turn or 0
+        returning = []
         for admission in admissions:
             admission.fire(trigger, reason)
-        for admission in admissions:
             inbox.ledger.forget_refusals(admission.id)
             if admission.lane is not None:
-                # A finished turn is done with its other roots; an equal call for them later is a new one.
-                done = {other.root for other in admissions} - {admission.root} if trigger == "finish" else set()
-                inbox.ledger.keep(turn, admission.id, done)
+                returning.append(admission)
+        for admission in returning if returning and inbox.ledger.has_any(turn) else ():
+            # A finished turn is done with its other roots; an equal call for them later is a new one.
+            done = {other.root for other in admissions} - {admission.root} if trigger == "finish" else set()
+            if inbox.ledger.keep(turn, admission.id, done):
                 admission.has_calls = True
                 admission.save()
         inbox.ledger.drop(turn)

@@ -27,16 +27,15 @@ class Orchestrators:
         self.rows.new(bot, bot=bot, root=None).save()
 
     def feed(self, bot: int, event: EngineEvent) -> None:
-        match event:
-            case TurnStarted():
-                self.rows[bot].fire("start_turn", Moment(event.delivery_ids[-1]))
-            case StepStarted():
-                self.rows[bot].fire("start_step", Moment(event.delivery_ids[-1]))
-            case TurnEnded():
-                reason = well_formed(clip(event.text, 500))
-                self.rows[bot].fire(_ENDINGS[event.outcome], Moment(event.turn_id, reason, event.code))
-            case RunEnded():
-                self.rows[bot].fire("crash", Moment(event.delivery_id))
+        if isinstance(event, TurnStarted):
+            self.rows[bot].fire("start_turn", Moment(event.delivery_ids[-1]))
+        elif isinstance(event, TurnEnded):
+            reason = event.text and well_formed(clip(event.text, 500))
+            self.rows[bot].fire(_ENDINGS[event.outcome], Moment(event.turn_id, reason, event.code))
+        elif isinstance(event, RunEnded):
+            self.rows[bot].fire("crash", Moment(event.delivery_id))
+        elif isinstance(event, StepStarted):
+            self.rows[bot].fire("start_step", Moment(event.delivery_ids[-1]))
 
     def boundary(self, bot: int, turn_id: str) -> Delivery | None:
         moment = Moment(turn_id)

@@ -27,7 +27,9 @@ class OptionalTools(Protocol):
 
 
 class Snapshots:
-    def __init__(self, store: Store, bots: Bots, sessions: Sessions, grants: Grants, memories: Memories, events: Events) -> None:
+    def __init__(
+        self, store: Store, bots: Bots, sessions: Sessions, grants: Grants, memories: Memories, events: Events
+    ) -> None:
         self.role_tools: dict[str, tuple[str, ...]] = {}
         self.optional: list[OptionalTools] = [memories]
         self._bots = bots

@@ -26,7 +26,11 @@ class Buffer(Protocol):
     def write(self) -> None:
         """Write what is kept."""
 
-    def discard(self) -> None: ...
+    def undo(self) -> None:
+        """Drop the fresh changes."""
+
+    def discard(self) -> None:
+        """Drop all changes."""
 
 
 class Inserts:
@@ -47,6 +51,9 @@ class Inserts:
     def write(self) -> None:
         self._database.execute_many(self._sql, self.kept)
         self.kept.clear()
+
+    def undo(self) -> None:
+        self.fresh.clear()
 
     def discard(self) -> None:
         self.fresh.clear()

@@ -63,6 +63,8 @@ class Table(Generic[R]):
         self.name = name
         self.fresh: dict[Row, None] = {}
         self.kept: dict[Row, tuple[Any, ...]] = {}
+        self.listings: list[dict[Any, Any]] = []
+        """What is remembered elsewhere that holds its rows."""
         store.buffers.append(self)
         self._rows = Remembered(store, self._read)
         self._row = partial(row_type, table=self, store=store, **owner)
@@ -106,6 +108,13 @@ class Table(Generic[R]):
         # A row may take a place in a unique index that a row after it gives up.
         if blocked := self._write(kept, apsw.ConstraintError):
             self._write(blocked, ())
+
+    def undo(self) -> None:
+        for row in self.fresh:
+            del self._rows[row.id]
+        self.fresh.clear()
+        for listing in self.listings:
+            listing.clear()
 
     def discard(self) -> None:
         self.fresh.clear()

@@ -26,13 +26,15 @@ class Shortlist(Generic[R]):
         self._listed = listed
         self._select = f"SELECT id FROM {table.name} WHERE {owner} = ?1 AND {where}"
         self._few = Remembered(table.store, self._read)
+        table.listings.append(self._few)
 
     def begin(self, owner: int) -> None:
         """The owner is new, so there is nothing to read."""
         self._few[owner] = []
 
     def add(self, row: R) -> None:
-        """Call this when a new row is first saved."""
+        """Save a new row."""
+        row.save()
         few = self._few.get(owner := self._owner(row))
         if few is not None and len(few) < FEW:
             few.append(row)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..effects import Effect
+from ..errors import Refused
 from .buffers import Buffer, Inserts
 from .database import Database, Format
 
@@ -39,7 +40,7 @@ _JOURNAL = "INSERT INTO journal VALUES (NULL,?,?,?,?,?,?,?,?)"
 class Remembered(dict[Key, Value]):
     """What this connection has read or written. A key that is missing is read.
 
-    The lease makes it the only writer, and any rollback empties this, so it cannot go stale.
+    The lease makes it the only writer, and a rollback takes out all that it may have undone, so this cannot go stale.
     """
 
     __slots__ = ("_read",)
@@ -107,15 +108,15 @@ class Store(Database):
     def apply(self, work: Callable[..., Result], *args: Any) -> Result:
         """Run a command, whole or not at all. Most only fill buffers, and so never need a savepoint."""
         self.mark()
-        effects, self._unguarded = len(self.effects), True
+        effects, last_id, self._unguarded = len(self.effects), self.last_id, True
         try:
             return work(*args)
-        except BaseException:
+        except BaseException as error:
             del self.effects[effects:]
-            if self.connection.in_transaction:
-                self._guard()
-                self.execute("ROLLBACK TO command")
-            self.forget()
+            if self._unguarded and last_id and isinstance(error, Refused):
+                self._undo(range(last_id + 1, self.last_id + 1))
+            else:
+                self._roll_back_command()
             raise
         finally:
             guarded, self._unguarded = not self._unguarded, False
@@ -154,6 +155,21 @@ class Store(Database):
             remembered.clear()
         for buffer in self.buffers:
             buffer.discard()
+
+    def _undo(self, ids: range) -> None:
+        """Take back a command that wrote nothing and drew these ids. Refusals are common, so the rest is kept."""
+        for buffer in self.buffers:
+            if buffer.fresh:
+                buffer.undo()
+        for remembered in self.remembered:
+            for id in ids:
+                remembered.pop(id, None)
+
+    def _roll_back_command(self) -> None:
+        if self.connection.in_transaction:
+            self._guard()
+            self.execute("ROLLBACK TO command")
+        self.forget()
 
     def _before(self, sql: str) -> None:
         writes, buffers = self._statements.get(sql) or self._describe(sql)
