@@ -131,6 +131,8 @@ class Lifecycle:
 class _Condition(Condition):
     """A guard is always a method of the model, and is always given the cue."""
 
+    func: str
+
     def check(self, event_data: Any) -> Any:
         return getattr(event_data.model, self.func)(event_data.args[0]) == self.target
 
@@ -176,7 +178,8 @@ class _Event(Event):
         """Whether it took an edge."""
         event_data: Any = EventData(self.machine.states[model.state], self, self.machine, model, args, {})
         self._process(event_data)
-        return event_data.transition.is_edge
+        took_edge: bool = event_data.transition.is_edge
+        return took_edge
 
 
 class _Machine(Machine):

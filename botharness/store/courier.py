@@ -8,21 +8,19 @@ import asyncio
 import threading
 from collections.abc import Callable
 from contextvars import Context
+from functools import partial
 from queue import SimpleQueue
 from time import perf_counter
 
 MOMENT_SECONDS = 0.0005
 
-Then = Callable[[Exception | None], None]
-
 
 class _Errand:
-    __slots__ = ("done", "error", "settled", "then", "work")
+    __slots__ = ("done", "settled", "then", "work")
 
-    def __init__(self, work: Callable[[], None], then: Then) -> None:
+    def __init__(self, work: Callable[[], None], then: Callable[[], None]) -> None:
         self.work = work
         self.then = then
-        self.error: Exception | None = None
         self.done = threading.Lock()
         self.done.acquire()
         self.settled = threading.Lock()
@@ -30,24 +28,29 @@ class _Errand:
 
 
 class Courier:
-    def __init__(self, context: Context) -> None:
-        self._loop = asyncio.get_running_loop()
+    """All that it does on the loop is done through `step`, in `context`. `failed` is told what an errand raised."""
+
+    def __init__(self, step: Callable[..., None], failed: Callable[[Exception], None], context: Context) -> None:
+        self._step = step
+        self._failed = failed
         self._context = context
+        self._loop = asyncio.get_running_loop()
         self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
         self._is_quick = True
         threading.Thread(target=self._serve, name="botharness-writer", daemon=True).start()
 
-    def send(self, work: Callable[[], None], then: Then) -> None:
-        """Run `work` on the thread, and then `then` on the loop, with what it raised."""
+    def send(self, work: Callable[[], None], then: Callable[[], None]) -> None:
+        """Run `work` on the thread, and then `then` on the loop."""
         self._errands.put(errand := _Errand(work, then))
-        self._loop.call_soon(self._collect, errand, context=self._context)
+        # Whatever else is ready on the loop runs first, beside the errand.
+        self._loop.call_soon(self._step, self._collect, errand, context=self._context)
 
     def close(self) -> None:
         self._errands.put(None)
 
     def _collect(self, errand: _Errand) -> None:
         if (self._is_quick and errand.done.acquire(timeout=MOMENT_SECONDS)) or not errand.settled.acquire(False):
-            errand.then(errand.error)
+            errand.then()
 
     def _serve(self) -> None:
         while errand := self._errands.get():
@@ -55,9 +58,9 @@ class Courier:
             try:
                 errand.work()
             except Exception as error:
-                errand.error = error
+                errand.then = partial(self._failed, error)
             self._is_quick = perf_counter() - began < MOMENT_SECONDS
             if errand.settled.acquire(False):
                 errand.done.release()
             else:
-                self._loop.call_soon_threadsafe(errand.then, errand.error, context=self._context)
+                self._loop.call_soon_threadsafe(self._step, errand.then, context=self._context)

@@ -70,7 +70,7 @@ class Writer:
         self._batch: list[_Job] = []
         self._open = self._awaited = self._careful = self._busy = self._closed = self._broken = False
         self._timer: asyncio.TimerHandle | None = None
-        self._courier = Courier(self._context)
+        self._courier = Courier(self._step, self._fail, self._context)
 
     def run(self, work: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
         """The result of `work`, once committed. A `Refused` that it returns is raised, and keeps what it wrote."""
@@ -133,7 +133,7 @@ class Writer:
             raise
 
     def _drain(self, again: bool = False) -> None:
-        """After a fault the batch is run `again`, carefully: each job's writes are made at once, to learn whose it was."""
+        """After a fault the batch is run `again`, with each job's writes made at once, to learn whose it was."""
         try:
             if again:
                 self._start_over()
@@ -141,7 +141,7 @@ class Writer:
                 try:
                     self._database.begin()
                 except apsw.BusyError:
-                    return self._off_loop(self._database.begin_patiently, self._began)
+                    return self._courier.send(self._database.begin_patiently, self._began)
                 self._open = True
             queue, batch, deadline = self._queue, self._batch, perf_counter() + SLICE_SECONDS
             while queue and len(batch) < MAX_BATCH:
@@ -203,7 +203,7 @@ class Writer:
     def _commit(self) -> None:
         self._cancel_timer()
         if self._database.changed:
-            self._off_loop(self._database.commit, self._announce)
+            self._courier.send(self._database.commit, self._announce)
         else:
             self._database.commit()
             self._announce(wrote=False)
@@ -248,9 +248,6 @@ class Writer:
         if self._timer:
             self._timer.cancel()
             self._timer = None
-
-    def _off_loop(self, work: Callable[[], None], then: Callable[[], None]) -> None:
-        self._courier.send(work, lambda error: self._step(self._fail, error) if error else self._step(then))
 
 
 def _attempt(job: _Job) -> object:

@@ -77,10 +77,15 @@ async def test_request_taken_by_a_step_that_outlives_its_turn_gets_a_turn_of_its
     await turn.request(work.session_id, "Use blue", mode="next-step")
     await turn.end()
 
-    step = asyncio.create_task(work.step())
+    seen = []
+
+    async def take_a_step(turn):
+        items = await turn.step()
+        seen.extend(() if turn.ended else items)
+
+    step = asyncio.create_task(take_a_step(work))
     for _ in range(ticks):
         await asyncio.sleep(0)
-    seen = list(step.result()) if step.done() else []
     work.over.set_result(None)
     if cancelled:
         asyncio.get_running_loop().call_soon(step.cancel)

@@ -113,7 +113,7 @@ class SessionLog(Database):
 
 def _body(session: Snapshot, delivery: Delivery) -> str:
     # The Host has an Orchestrator's items whole, and brings them back itself, so its log keeps previews.
-    if session.role == Role.ORCHESTRATOR and any([item.preview != item.text for item in delivery.items]):
+    if session.role == Role.ORCHESTRATOR and any(item.preview != item.text for item in delivery.items):
         delivery = evolve(delivery, items=tuple(evolve(item, text=item.preview) for item in delivery.items))
     return dumps(to_json(delivery))
 
