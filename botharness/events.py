@@ -32,7 +32,7 @@ from .text import byte_length
 SPILL_BYTES = 2048
 SPILL_PREVIEW_CHARS = 400
 MESSAGE_PREVIEW_CHARS = 64_000
-_REMEMBERED_CHARS = 4096
+_REMEMBERED_CHARS = 4_000_000
 
 
 @lru_cache(maxsize=1024)
@@ -136,7 +136,8 @@ class Events:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._insert = store.inserts("events", _INSERT)
-        self._short = Remembered(store, self._read)
+        self._known = Remembered(store, self._read)
+        self._chars = 0
 
     def add(
         self,
@@ -169,9 +170,7 @@ class Events:
         )  # fmt: skip
         self._insert(row)
         store.journal((at, "event", id, kind, None, label, bot, root))
-        event = SourceEvent(*row)
-        if len(text) <= _REMEMBERED_CHARS:
-            self._short[id] = event
+        event = self._known[id] = self._weighed(row)
         return event
 
     def get(self, id: int) -> SourceEvent | None:
@@ -181,10 +180,7 @@ class Events:
             return None
 
     def __getitem__(self, id: int) -> SourceEvent:
-        event = self._short[id]
-        if len(event.text) > _REMEMBERED_CHARS:
-            del self._short[id]
-        return event
+        return self._known[id]
 
     def replies(self, id: int, after: int, limit: int) -> list[SourceEvent]:
         sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT ?"
@@ -202,8 +198,17 @@ class Events:
 
     def _read(self, id: int) -> SourceEvent:
         for row in self._store.all(_SELECT, (id,)):
-            return SourceEvent(*row)
+            return self._weighed(row)
         raise KeyError(f"events has no row {id}")
+
+    def _weighed(self, row: tuple[Any, ...]) -> SourceEvent:
+        """The event, with room made to remember it."""
+        event = SourceEvent(*row)
+        self._chars += len(event.text)
+        if self._chars > _REMEMBERED_CHARS:
+            self._known.clear()
+            self._chars = len(event.text)
+        return event
 
 
 def as_item(event: SourceEvent, repeats: int = 1) -> Item:

@@ -114,7 +114,8 @@ class Turn:
         """The tool's result. Raises `Refused`."""
         if not isinstance(tool, Tool):
             raise invalid("tool", f"must be an instance of a class in botharness.tools, not {type(tool).__name__}")
-        return cast(Result, await self._call(tool.tool_name, tool.arguments()))
+        result: Result = await self._call(tool.tool_name, tool.arguments())
+        return result
 
     async def call_json(self, name: str, arguments: object) -> dict[str, Any]:
         """Call a tool as a model does. A refusal is a result here, with `ok` false."""
@@ -123,7 +124,7 @@ class Turn:
         except Refused as refusal:
             return result_json(refusal)
 
-    async def _call(self, name: str, arguments: object) -> object:
+    async def _call(self, name: str, arguments: object) -> Any:
         await self._save_state()
         result = await self.port.call(ToolCall(self.session_id, self.id, name, arguments))
         self.ended |= getattr(result, "ends_turn", False)
