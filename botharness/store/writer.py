@@ -70,6 +70,8 @@ class Writer:
         self._batch: list[_Job] = []
         self._open = self._awaited = self._careful = self._busy = self._closed = self._broken = False
         self._timer: asyncio.TimerHandle | None = None
+        self._for_rides: asyncio.Handle | None = None
+        """A drain that is yet to begin, and that no caller has asked for."""
         self._courier = Courier(self._step, self._fail, self._context)
 
     def run(self, work: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
@@ -107,6 +109,10 @@ class Writer:
             raise Refused("host-closed", "The Host is closed. Open the profile again.")
         if asyncio.get_running_loop() is not self._loop:
             raise Refused("wrong-loop", "Call the Host on the loop that opened it, with run_coroutine_threadsafe.")
+        if self._for_rides:
+            # Go to the back of the loop's line. Those who are ahead in it may want to share this commit.
+            self._for_rides.cancel()
+            self._for_rides, self._busy = None, False
         future = self._loop.create_future()
         self._submit(_Job(work, args, future, reads))
         return future
@@ -114,12 +120,12 @@ class Writer:
     def _submit(self, job: _Job) -> None:
         self._queue.append(job)
         if not self._busy:
-            self._schedule()
+            drain = self._schedule()
+            self._for_rides = None if job.future else drain
 
-    def _schedule(self) -> None:
-        if not self._busy:
-            self._busy = True
-            self._loop.call_soon(self._step, self._drain, context=self._context)
+    def _schedule(self) -> asyncio.Handle:
+        self._busy = True
+        return self._loop.call_soon(self._step, self._drain, context=self._context)
 
     def _step(self, step: Callable[..., None], *args: Any) -> None:
         """Ctrl-C can land anywhere in a step, and nothing after it can be trusted, so it counts as a crash."""
@@ -134,6 +140,7 @@ class Writer:
 
     def _drain(self, again: bool = False) -> None:
         """After a fault the batch is run `again`, with each job's writes made at once, to learn whose it was."""
+        self._for_rides = None
         try:
             if again:
                 self._start_over()
@@ -198,7 +205,8 @@ class Writer:
     def _hurry(self) -> None:
         self._timer = None
         self._awaited = True
-        self._schedule()
+        if not self._busy:
+            self._schedule()
 
     def _commit(self) -> None:
         self._cancel_timer()
@@ -219,7 +227,7 @@ class Writer:
         for job in self._end_batch():
             if job.future:
                 _resolve(job.future, job.outcome)
-        if self._queue:
+        if self._queue and not self._busy:
             self._schedule()
 
     def _fail(self, error: Exception) -> None:
