@@ -115,7 +115,7 @@ class Kernel:
             return False
         inbox = self.inbox
         # This may run before `seal`, so it counts what that is about to start.
-        due = any(map(inbox.is_due, inbox.stirred)) or bool(inbox.recallable(self.assignments.free_slots))
+        due = any(map(inbox.inputs.is_due, inbox.stirred)) or bool(inbox.recallable(self.assignments.free_slots))
         return due or self.is_running() or inbox.has_timed_work() or self.outbox.is_busy()
 
     # From engines

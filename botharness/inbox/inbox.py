@@ -1,17 +1,15 @@
-"""The Bot Inbox: admits events, keeps their deadlines, and says what a turn should be given."""
+"""The Bot Inbox: admits events, and keeps their deadlines."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
-
-from attrs import evolve
 
 from .. import ids
 from ..cursors import page_size, paged, position
 from ..effects import Alarm
 from ..errors import Refused
 from ..events import Events, Kind, SourceEvent, as_item, as_message
-from ..items import ActorKind, Item, Message, RevisionKind
-from ..machines.admission import DEFERRED, Attention
+from ..items import ActorKind, RevisionKind
+from ..machines.admission import Attention
 from ..registry.bots import Bots
 from ..store.rows import Table
 from ..store.shortlist import Shortlist
@@ -21,19 +19,14 @@ from ..tools.assignments import Page
 from ..tools.inbox import InboxEntry
 from .admission import NOW, Admission, Lane, Newer, Revised
 from .chains import Chains
+from .inputs import MAX_TURN_ITEMS, Inputs
 from .ledger import Ledger
 from .policy import DEFAULTS, DIGEST_EVENTS, DIGEST_SECONDS, Arrival, PolicyInForce, Source, Wake
 
-MAX_TURN_ITEMS = 20
-MAX_TURN_CHARS = 64_000
 HOLD_SECONDS = 1.0
-_DUE = (Lane.RECOVERY, Lane.TURN, Lane.STEP)
-_NEW, _RECOVERY, _DIGEST = (Lane.TURN, Lane.STEP), (Lane.RECOVERY,), (Lane.DIGEST,)
 _LISTED = tuple(lane for lane in Lane if lane != Lane.SILENT)
 _AWAITING_SLOTS = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT ?"
 _unit = attrgetter("unit")
-
-Input = list[tuple[Admission, Item]]
 
 
 class Inbox:
@@ -44,6 +37,7 @@ class Inbox:
         self.admissions.listings.append(self._of_event)
         self.any_await_slots = Remembered[None, bool](store, lambda _: bool(store.all(_AWAITING_SLOTS, (1,))))
         """An admission that is deferred clears this."""
+        self.inputs = Inputs(self._lanes, events)
         self.ledger = Ledger(store)
         self.policy = PolicyInForce(store)
         self.chains = Chains(store)
@@ -143,7 +137,7 @@ class Inbox:
             self._store.effects.append(Alarm(at))
 
     def stir_all(self) -> None:
-        self.stirred.update(dict.fromkeys(filter(self.is_due, self.bots.ids())))
+        self.stirred.update(dict.fromkeys(filter(self.inputs.is_due, self.bots.ids())))
 
     def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
         """What has waited longest for capacity: one for each free slot that is not already promised."""
@@ -152,31 +146,6 @@ class Inbox:
         self.any_await_slots.clear()
         spare = free_slots() - self._store.value("SELECT count() FROM admissions WHERE promised")
         return self.admissions.find(_AWAITING_SLOTS, (max(spare, 0),))
-
-    def is_due(self, bot: int) -> bool:
-        return bool(self._lanes.find(bot, _DUE, 1))
-
-    def recovery_input(self, bot: int) -> Input:
-        """What is coming back from a failed turn: one item if it must go alone, else all that need not."""
-        due = self._lanes.find(bot, _RECOVERY, MAX_TURN_ITEMS)
-        if not due:
-            return []
-        if due[0].goes_alone:
-            return self._fitting(due[:1])
-        return self._fitting([admission for admission in due if not admission.goes_alone])
-
-    def turn_input(self, bot: int) -> Input:
-        """What is due, and in the room left, what rides along with any wake."""
-        candidates = self._lanes.find(bot, _NEW, MAX_TURN_ITEMS) + self._lanes.find(bot, _DIGEST, MAX_TURN_ITEMS)
-        if self._lanes.may_have(bot, lambda admission: admission.state == DEFERRED):
-            # Those deferred longest ago go first, so that all get their turn when they do not all fit.
-            sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferral, id LIMIT ?"
-            candidates += self.admissions.find(sql, (bot, MAX_TURN_ITEMS))
-        return self._fitting(candidates)
-
-    def step_input(self, bot: int, items: int, chars: int) -> Input:
-        """The Humans' messages that fit a turn which already holds this many items and characters."""
-        return self._fitting(self._lanes.find(bot, (Lane.STEP,), MAX_TURN_ITEMS), items, chars)
 
     def given(self, bot: int, item_id: str) -> Admission:
         """The admission of an event that this bot was given. Any other id is unknown to it."""
@@ -267,19 +236,8 @@ class Inbox:
 
     def _schedule(self, admission: Admission) -> None:
         if admission.due_at is not None:
-            full = admission.lane in _DIGEST and self._digest_size(admission.bot) >= DIGEST_EVENTS
+            full = admission.lane == Lane.DIGEST and self._digest_size(admission.bot) >= DIGEST_EVENTS
             admission.wake_at(NOW if full else admission.due_at)
-
-    def _in_order(self, input: Input) -> Input:
-        """In order of arrival, except that a provider's messages take its own order among themselves."""
-        input.sort(key=lambda pair: pair[0].id)
-        placed = {
-            n: self.events[admission.event] for n, (admission, item) in enumerate(input) if isinstance(item, Message)
-        }
-        slots = [n for n, event in placed.items() if event.placed]
-        for slot, pair in zip(slots, [input[n] for n in sorted(slots, key=lambda n: placed[n].placed)], strict=True):
-            input[slot] = pair
-        return input
 
     def _unit(self, bot: int, session: int) -> list[Admission]:
         sql = "SELECT id FROM admissions WHERE unit = ? ORDER BY id DESC LIMIT ?"
@@ -292,26 +250,7 @@ class Inbox:
         return self.admissions.find("SELECT id FROM admissions WHERE event = ? AND bot = ?", event_and_bot)
 
     def _digest_size(self, bot: int) -> int:
-        return sum(admission.repeats for admission in self._lanes.find(bot, _DIGEST, DIGEST_EVENTS))
-
-    def _fitting(self, candidates: Iterable[Admission], items: int = 0, chars: int = 0) -> Input:
-        fitting: Input = []
-        for admission in candidates:
-            if items + len(fitting) >= MAX_TURN_ITEMS:
-                break
-            event = self.events[admission.event]
-            item = (
-                as_message(event, self.events[admission.revision])
-                if admission.revision
-                else as_item(event, admission.repeats)
-            )
-            chars += len(item.preview)
-            if chars > MAX_TURN_CHARS:
-                break
-            if admission.root != event.root:
-                item = evolve(item, root_id=f"{ids.EVENT}{admission.root}")
-            fitting.append((admission, item))
-        return self._in_order(fitting) if len(fitting) > 1 else fitting
+        return sum(admission.repeats for admission in self._lanes.find(bot, (Lane.DIGEST,), DIGEST_EVENTS))
 
     def _entry(self, admission: Admission) -> InboxEntry:
         event = self.events[admission.event]

@@ -9,7 +9,7 @@ from ..effects import Cancel
 from ..engines.protocol import Delivery, Primitive, Role
 from ..errors import Refused
 from ..inbox.admission import Admission
-from ..inbox.inbox import Input
+from ..inbox.inputs import Input
 from ..machines.admission import DELIVERING, OBSERVED
 from ..machines.orchestrator import ORCHESTRATOR, OrchestratorModel
 from ..registry.sessions import Session
@@ -79,6 +79,7 @@ class Orchestrator(Row, OrchestratorModel):
             self.save()
 
     def record(self, trigger: str, source: str, cue: Any) -> None:
+        self.runtime.note_phase(self)
         # Which work a wake is for is not known until its items are claimed, so `deliver_turn` journals it.
         if trigger != "wake":
             Row.record(self, trigger, source, cue)
@@ -92,7 +93,7 @@ class Orchestrator(Row, OrchestratorModel):
         return self.runtime.halted or bool(self.store.setting("paused"))
 
     def has_due_items(self, cue: object) -> bool:
-        return self.runtime.inbox.is_due(self.bot)
+        return self.runtime.inbox.inputs.is_due(self.bot)
 
     def has_step_items(self, cue: object) -> bool:
         return not self.recovery and bool(self._step_input())
@@ -110,8 +111,8 @@ class Orchestrator(Row, OrchestratorModel):
 
     def deliver_turn(self, cue: object) -> None:
         runtime = self.runtime
-        returning = runtime.inbox.recovery_input(self.bot)
-        input = returning or runtime.inbox.turn_input(self.bot)
+        returning = runtime.inbox.inputs.for_recovery(self.bot)
+        input = returning or runtime.inbox.inputs.for_turn(self.bot)
         self.turn, self.recovery, self.root = self.store.next_id(), bool(returning), input[0][0].root
         Row.record(self, "wake", ORCHESTRATOR.initial, cue)
         if self.session is None or self.expired:
@@ -160,7 +161,7 @@ class Orchestrator(Row, OrchestratorModel):
         self.expired = True
 
     def _step_input(self) -> Input:
-        return self.runtime.inbox.step_input(self.bot, len(self.holds.split()), self.chars)
+        return self.runtime.inbox.inputs.for_step(self.bot, len(self.holds.split()), self.chars)
 
     def _claim(self, id: int, primitive: Primitive, input: Input) -> Delivery:
         items, returning = [], []
@@ -172,7 +173,7 @@ class Orchestrator(Row, OrchestratorModel):
             if admission.has_calls:
                 returning.append(admission.id)
         committed = self.runtime.inbox.ledger.committed(returning) if returning else ()
-        return Delivery(f"{ids.TURN}{id}", primitive, tuple(items), self.recovery, committed)
+        return Delivery(f"{ids.TURN}{id}", primitive, tuple(items), bool(self.recovery), committed)
 
     def _close_turn(self, trigger: str, reason: str | None = None) -> None:
         """Let each item go its way, and leave the turn's calls with those that will come back."""

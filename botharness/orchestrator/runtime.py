@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from .. import ids
 from ..engines.protocol import Delivery, EngineEvent, Outcome, RunEnded, StepStarted, TurnEnded, TurnStarted
 from ..inbox.inbox import Inbox
+from ..machines.orchestrator import IDLE, RETIRED
 from ..registry import Registry
 from ..store.rows import Table
-from ..store.store import Store
+from ..store.store import Remembered, Store
 from ..text import clip, well_formed
 from .orchestrator import Moment, Orchestrator
 
 _ENDINGS = {Outcome.COMPLETED: "finish", Outcome.ERROR: "fail", Outcome.INTERRUPTED: "crash"}
-_BUSY = "FROM orchestrators WHERE state <> 'idle' AND state <> 'retired'"
+_AT_REST = (IDLE, RETIRED)
 
 
 class Orchestrators:
@@ -22,6 +23,9 @@ class Orchestrators:
         self.inbox = inbox
         self.halted = False
         self._store = store
+        self._busy = Remembered(store, self._read_busy)
+        """The bots that have a turn open. An index for them would cost every turn two more pages."""
+        self.rows.listings.append(self._busy)
 
     def add(self, bot: int) -> None:
         self.rows.new(bot, bot=bot, root=None).save()
@@ -57,10 +61,17 @@ class Orchestrators:
 
     def unfinished(self) -> dict[str, tuple[str, ...]]:
         """Each Orchestrator Session that has a turn open, with that turn's id."""
-        return {f"{ids.SESSION}{row.session}": (row.turn_id,) for row in self.rows.find(f"SELECT id {_BUSY}")}
+        return {f"{ids.SESSION}{row.session}": (row.turn_id,) for row in self.rows.each(sorted(self._busy[None]))}
 
     def is_busy(self) -> bool:
-        return bool(self._store.all(f"SELECT 1 {_BUSY} LIMIT 1"))
+        return bool(self._busy[None])
+
+    def note_phase(self, orchestrator: Orchestrator) -> None:
+        for busy in self._busy.values():
+            if orchestrator.state in _AT_REST:
+                busy.discard(orchestrator.id)
+            else:
+                busy.add(orchestrator.id)
 
     def dispatch(self) -> None:
         """Wake the stirred bots. This runs last in a transaction, so events that share a commit share a turn."""
@@ -68,3 +79,6 @@ class Orchestrators:
         for bot in stirred:
             if orchestrator := self.rows.get(bot):
                 orchestrator.fire("wake")
+
+    def _read_busy(self, _: None) -> set[int]:
+        return {id for (id,) in self._store.all("SELECT id FROM orchestrators WHERE state NOT IN (?, ?)", _AT_REST)}

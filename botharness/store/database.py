@@ -65,10 +65,9 @@ class Database:
         # Without cache spill, only COMMIT writes to the disk, and COMMIT runs off the event loop.
         # Without secure_delete from the start, page splits leave copies of text that pruning could not reach.
         self.execute(
-            "PRAGMA page_size=2048; PRAGMA wal_autocheckpoint=2000;"
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA cache_spill=OFF;"
-            "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000; PRAGMA journal_size_limit=16000000;"
-            "PRAGMA secure_delete=ON",
+            "PRAGMA page_size=2048; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;"
+            "PRAGMA cache_spill=OFF; PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000;"
+            "PRAGMA journal_size_limit=16000000; PRAGMA secure_delete=ON",
             can_cache=False,
         ).fetchall()
         if generation < len(format.generations):

@@ -64,7 +64,7 @@ class Table(Generic[R]):
         self.fresh: dict[Row, None] = {}
         self.kept: dict[Row, tuple[Any, ...]] = {}
         self.listings: list[dict[Any, Any]] = []
-        """What is remembered elsewhere that holds its rows."""
+        """What is remembered elsewhere that follows from its rows."""
         store.buffers.append(self)
         self._rows = Remembered(store, self._read)
         self._row = partial(row_type, table=self, store=store, **owner)

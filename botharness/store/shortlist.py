@@ -19,7 +19,7 @@ class Shortlist(Generic[R]):
     """
 
     def __init__(self, table: Table[R], owner: str, column: str, listed: Collection[str], *, where: str) -> None:
-        self._table = table
+        self.table = table
         self._owner: Callable[[R], int] = attrgetter(owner)
         self._column = column
         self._value: Callable[[R], Any] = attrgetter(column)
@@ -45,7 +45,7 @@ class Shortlist(Generic[R]):
         """The first `limit` rows above the id `after` that have one of `values`."""
         few = self._few[owner]
         if few is None:
-            return self._table.find(_oldest(self._select, self._column, values), (owner, after, limit))
+            return self.table.find(_oldest(self._select, self._column, values), (owner, after, limit))
         found: list[R] = []
         for row in few[:]:
             if (value := self._value(row)) not in self._listed:
@@ -60,8 +60,8 @@ class Shortlist(Generic[R]):
         return few is None or any(map(test, few))
 
     def _read(self, owner: int) -> list[R] | None:
-        found = self._table.store.all(f"{self._select} LIMIT ?2", (owner, FEW + 1))
-        return [self._table[id] for (id,) in sorted(found)] if len(found) <= FEW else None
+        found = self.table.store.all(f"{self._select} LIMIT ?2", (owner, FEW + 1))
+        return [self.table[id] for (id,) in sorted(found)] if len(found) <= FEW else None
 
 
 @cache

@@ -23,7 +23,6 @@ class VirtualClock:
         self._now = start
         self._timers: list[tuple[float, int, _Timer]] = []
         self._order = count()
-        self._timer_set = asyncio.Event()
 
     def now(self) -> float:
         return self._now
@@ -34,8 +33,6 @@ class VirtualClock:
             asyncio.get_running_loop().call_soon(lambda: timer.callback and timer.callback())
         else:
             heapq.heappush(self._timers, (self._now + seconds, next(self._order), timer))
-            self._timer_set.set()
-            self._timer_set = asyncio.Event()
         return timer
 
     def advance(self, seconds: float) -> None:
@@ -52,7 +49,3 @@ class VirtualClock:
         while self._timers and self._timers[0][2].callback is None:
             heapq.heappop(self._timers)
         return self._timers[0][0] - self._now if self._timers else None
-
-    async def timer_set(self) -> None:
-        """Wait until another timer is set."""
-        await self._timer_set.wait()

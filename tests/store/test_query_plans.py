@@ -14,7 +14,7 @@ from ..team import Team, assignment, orchestrator, refused
 BOUNDED = {"sqlite_schema", "owner", "settings", "accounts", "memories", "refused_work"}
 """Tables with a handful of rows, however much the profile is used."""
 PER_BOT = {"bots", "orchestrators"}
-"""A row for each bot. Opening reads both whole, and `idle()` the second: an index would cost every turn a write."""
+"""A row for each bot. Opening reads both whole."""
 
 
 class Trace:
@@ -117,7 +117,7 @@ async def test_no_hot_query_scans_a_table_that_grows(trace, harness):
     await busy_day(team)
 
     assert len(trace.statements) > 80
-    assert {table: sql for table, sql in trace.scans().items() if table not in BOUNDED | {"orchestrators"}} == {}
+    assert {table: sql for table, sql in trace.scans().items() if table not in BOUNDED} == {}
 
 
 async def test_no_query_of_a_restart_scans_history(trace, harness):
