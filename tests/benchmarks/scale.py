@@ -6,6 +6,7 @@ Each case runs in a process of its own, on a fresh profile, and prints what it m
 import argparse
 import asyncio
 import gc
+import logging
 import os
 import random
 import subprocess
@@ -171,6 +172,51 @@ async def _pile_up(folder, kind, count):
             await host.wait_reply(sent[-1])
         await host.idle()
         assert not await host.repairs()
+
+
+@case
+async def default_limit(folder, size):
+    """More work than slots: bots that compete for 3, and one message that asks for many."""
+    for bots in (3, 32):
+        async with opened(folder / str(bots), bots, limit=3) as host:
+            each = max(int(1000 * size) // bots, 1)
+            print(f"{bots:>2} bots: {bots * each * 1000 / await ms(trips(host, bots, each)):.0f} round trips a second")
+
+    async def fan_out(turn):
+        for item in turn.items:
+            for n in range(int(item.text)) if isinstance(item, Message) else ():
+                await turn.call(CreateAssignment(purpose=f"Part {n}", cause=item.id))
+
+    async def finish(turn):
+        await turn.call(ReportToOrchestrator(state="completed", summary=turn.purpose))
+
+    for parts in (20, 200):
+        async with opened(folder / f"parts{parts}", limit=3, orchestrator=fan_out, assignment=finish) as host:
+            await host.send_dm("bot0", str(parts), sender="sam")
+            took = await ms(host.idle())
+            assert len((await host.assignments("bot0", history=True, limit=200)).items) == parts
+        print(f"{parts:>3} creates for one message: {took:.0f} ms")
+
+
+@case
+async def observed(folder, size):
+    """Round trips a second with 32 bots: unobserved, with logging at INFO, and with OpenTelemetry's SDK too."""
+    from opentelemetry import metrics, trace
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+    from opentelemetry.sdk.trace import TracerProvider
+
+    async def measure(name):
+        async with opened(folder / name, 32) as host:
+            each = max(int(60 * size), 1)
+            print(f"{name}: {each * 32_000 / await ms(trips(host, 32, each)):.0f}")
+
+    await measure("unobserved")
+    logging.basicConfig(level=logging.INFO, filename=folder / "log")
+    await measure("logged")
+    trace.set_tracer_provider(TracerProvider())
+    metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
+    await measure("traced")
 
 
 @case
