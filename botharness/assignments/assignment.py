@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 GRACE_SECONDS = 5.0
 
+# `active` leads the last two indexes, so that the rows which change share a few pages.
 SCHEMA = """
 CREATE TABLE assignments (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL CHECK (state <> 'new'), bot INTEGER NOT NULL, root INTEGER NOT NULL,
@@ -34,8 +35,8 @@ CREATE TABLE assignments (
 CREATE INDEX assignments_in_slots ON assignments (holds_slot) WHERE holds_slot;
 CREATE UNIQUE INDEX assignments_one_key_holder ON assignments (bot, held_key) WHERE held_key IS NOT NULL;
 CREATE INDEX assignments_by_key ON assignments (bot, key) WHERE key IS NOT NULL;
-CREATE INDEX assignments_by_update ON assignments (active, bot, updated_at DESC);
-CREATE INDEX assignments_by_creation ON assignments (bot, active);
+CREATE INDEX assignments_by_update ON assignments (active, bot, state, updated_at DESC);
+CREATE INDEX assignments_by_creation ON assignments (active, bot, state);
 """
 
 

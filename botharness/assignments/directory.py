@@ -6,7 +6,7 @@ from .. import ids
 from ..cursors import Position, page_size, paged, position
 from ..events import as_item
 from ..items import Ask, Report
-from ..machines.liveness import HOLDS_SLOT, Liveness
+from ..machines.liveness import AT_REST, HOLDS_SLOT, IDLE, STOPPED, Liveness
 from ..store.store import Store
 from ..text import clip
 from ..tools import ListAssignments
@@ -18,9 +18,19 @@ PURPOSE_CHARS = 2000
 
 _START: Position = (float("inf"), 2**62)
 _AFTER = {
-    Order.UPDATED: ("updated_at <= ?2 AND (updated_at < ?2 OR id > ?3)", "updated_at DESC, id"),
-    Order.CREATED: ("id < ?3", "id DESC"),
+    Order.UPDATED: (
+        "assignments_by_update",
+        "updated_at <= ?2 AND (updated_at < ?2 OR id > ?3)",
+        "updated_at DESC, id",
+    ),
+    Order.CREATED: ("assignments_by_creation", "id < ?3", "id DESC"),
 }
+_SHELVES = (*((1, state) for state in (*HOLDS_SLOT, *AT_REST)), (0, IDLE), (0, STOPPED))
+
+
+def shelves(liveness: str | None, *, history: bool) -> list[tuple[int, str]]:
+    """The values of `active` and `state` that a listing covers. Each is in order in an index, so a page merges them."""
+    return [(active, state) for active, state in _SHELVES if (active or history) and liveness in (None, state)]
 
 
 class Directory:
@@ -33,22 +43,16 @@ class Directory:
     def page(self, bot: int, query: ListAssignments) -> Page[AssignmentInfo]:
         order, limit = query.order or Order.UPDATED, page_size(query.limit)
         listing = ("assignments", bot, query.history, str(query.liveness), query.continuity_key, str(order))
-        after, order_by = _AFTER[order]
-        source, where = (
-            "assignments",
-            f"bot = ?1 AND {after} AND (?5 IS NULL OR state = ?5) AND (?6 IS NULL OR key = ?6)",
-        )
-        if query.liveness in HOLDS_SLOT:
-            source, where = "assignments INDEXED BY assignments_in_slots", f"{where} AND holds_slot"
-        elif query.continuity_key is not None:
-            source, where = "assignments INDEXED BY assignments_by_key", f"{where} AND key = ?6"
+        index, after, order_by = _AFTER[order]
+        index, key = (index, "?5 IS NULL") if query.continuity_key is None else ("assignments_by_key", "key = ?5")
+        select = f"SELECT id, updated_at FROM assignments INDEXED BY {index} WHERE bot = ?1 AND {after} AND {key}"
         arms = [
-            f"SELECT id, updated_at FROM {source} WHERE {where} AND active = {n}" for n in (1, 0)[: 1 + query.history]
+            f"{select} AND active = {active} AND state = '{state}'"
+            for active, state in shelves(query.liveness, history=query.history)
         ]
-        rows = self._assignments.rows.find(
-            f"{' UNION ALL '.join(arms)} ORDER BY {order_by} LIMIT ?4",
-            (bot, *position(query.cursor, listing, _START), limit + 1, query.liveness, query.continuity_key),
-        )
+        args = (bot, *position(query.cursor, listing, _START), limit + 1, query.continuity_key)
+        sql = f"{' UNION ALL '.join(arms)} ORDER BY {order_by} LIMIT ?4"
+        rows = self._assignments.rows.find(sql, args) if arms else []
         return paged(rows, limit, listing, lambda row: (row.updated_at, row.id), self.info)
 
     def info(self, row: Assignment) -> AssignmentInfo:

@@ -182,7 +182,8 @@ class Assignments:
         return self.slots()[0] > 0 or bool(self._store.all(f"SELECT 1 {_UNSENT} LIMIT 1"))
 
     def unstopped(self, bot: int) -> list[Assignment]:
-        return self.rows.find("SELECT id FROM assignments WHERE bot = ? AND state <> 'stopped'", (bot,))
+        sql = "SELECT id FROM assignments WHERE active IN (0, 1) AND bot = ? AND state <> 'stopped' ORDER BY +id"
+        return self.rows.find(sql, (bot,))
 
     def needing_repair(self) -> list[Intent]:
         """Uncertain intents, and failed answers to asks that are still unsettled."""

@@ -5,6 +5,7 @@ import heapq
 from attrs import frozen
 
 from .. import ids
+from ..assignments.directory import shelves
 from ..cursors import page_size, paged, position
 from ..engines.protocol import WorkspaceGrant
 from ..errors import Refused
@@ -88,16 +89,11 @@ def assignments(
     bots = [id for (id,) in store.all("SELECT id FROM bots")] if bot is None else [kernel.bots.named(bot).id]
     start = position(cursor, listing, (float("inf"), 0))
     sql = (
-        "SELECT -updated_at, id FROM assignments WHERE bot = ?1 AND active = ?2 AND (?3 IS NULL OR state = ?3)"
+        "SELECT -updated_at, id FROM assignments WHERE bot = ?1 AND active = ?2 AND state = ?3"
         " AND updated_at <= ?4 AND (updated_at < ?4 OR id > ?5) ORDER BY updated_at DESC, id LIMIT ?6"
     )
-    inactive_too = state in (Liveness.IDLE, Liveness.STOPPED) if state else history
-    found = (
-        row
-        for id in bots
-        for active in ((1, 0) if inactive_too else (1,))
-        for row in store.all(sql, (id, active, state, *start, limit + 1))
-    )
+    covered = shelves(state, history=history or state is not None)
+    found = (row for id in bots for shelf in covered for row in store.all(sql, (id, *shelf, *start, limit + 1)))
     rows = [kernel.assignments.rows[id] for _, id in heapq.nsmallest(limit + 1, found)]
     return paged(rows, limit, listing, lambda row: (row.updated_at, row.id), kernel.directory.info)
 

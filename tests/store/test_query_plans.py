@@ -159,3 +159,22 @@ async def test_opening_and_a_round_trip_cost_no_more_with_a_long_history(trace, 
     old = await costs()
 
     assert old[0] <= young[0] * 1.02 and old[1] <= young[1] * 1.1, (young, old)
+
+
+@pytest.mark.parametrize("order", ["updated", "created"])
+@pytest.mark.parametrize("liveness", [None, "idle", "error", "stopped"])
+async def test_a_page_of_the_directory_costs_no_more_with_a_long_history(trace, harness, order, liveness):
+    async def cost_after(round_trips):
+        for _ in range(round_trips):
+            await host.wait_reply(await host.send_dm("ada", "Paint", sender="sam"))
+        await host.idle()
+        began = trace.steps
+        await host.assignments("ada", history=True, limit=2, order=order, liveness=liveness)
+        return trace.steps - began
+
+    host = await harness.open(orchestrator=orchestrator, assignment=assignment)
+    await host.add_bot("ada")
+
+    young = await cost_after(4)
+
+    assert await cost_after(30) <= young
