@@ -96,8 +96,11 @@ async def prune(
     await host._command(actor, kernel.store.audit, actor, "prune", repr(retention))
     for batch, size in _batches(plan, groups):
         progress(done, total)
+        seq, began = plan.seq, time.perf_counter()
         gone.update(await host._command(actor, prune, batch))
         done += size
+        if plan.seq > seq:  # The Host is in use, and each of its commits would otherwise wait for a batch.
+            await asyncio.sleep(time.perf_counter() - began)
     progress(total, total)
     while await host._command(actor, _remove_refusals, kernel, cutoff):
         pass
@@ -194,16 +197,22 @@ def _sweep_session_log(folder: Path, cutoff: float) -> None:
             former = "SELECT id FROM sessions WHERE role = 'orchestrator'"
             replaced = {f"{ids.SESSION}{id}" for (id,) in kernel.store.all(former)}
         recent = "SELECT at >= ? FROM log WHERE session = ? ORDER BY seq DESC LIMIT 1"
-        gone = sorted(logged - {session for session in replaced if database.value(recent, (cutoff, session))})
-        remove_histories(folder, set(gone))
-        for start in range(0, len(gone), _BATCH_EVENTS):
-            sessions = dumps(gone[start : start + _BATCH_EVENTS])
-            # `deliveries` goes last, as it is how a sweep that was cut short finds the rest.
+        gone = logged - {session for session in replaced if database.value(recent, (cutoff, session))}
+        remove_histories(folder, gone)
+        for sessions in _in_parts(sorted(gone), _BATCH_EVENTS):
             for table in ("log", "queue", "states"):
                 chunk = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE session {_IN} LIMIT ?)"
                 while _commit(database, chunk, sessions, _BATCH_ROWS):
                     pass
-            _commit(database, f"DELETE FROM deliveries WHERE session {_IN}", sessions)
+        # `deliveries` goes last, as it is how a sweep that was cut short finds the rest. It is in order of id.
+        keys = database.all(f"SELECT id, session FROM deliveries WHERE session {_IN}", (dumps(list(gone)),))
+        for part in _in_parts(keys, _BATCH_ROWS):
+            by_key = "(id, session) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))"
+            _commit(database, f"DELETE FROM deliveries WHERE {by_key}", part)
+
+
+def _in_parts(values: Sequence[object], size: int) -> Iterator[str]:
+    return (dumps(values[start : start + size]) for start in range(0, len(values), size))
 
 
 def _commit(database: Database, sql: str, *args: object) -> int:
