@@ -26,7 +26,8 @@ from .items import (
     RevisionKind,
     Undelivered,
 )
-from .store.store import Remembered, Store
+from .store.caches import Remembered
+from .store.store import Store
 from .text import byte_length
 
 SPILL_BYTES = 2048

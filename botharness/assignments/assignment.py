@@ -228,7 +228,7 @@ class Assignment(Row, LivenessModel):
         return self.turn is not None and self.conclusion is None
 
     def _has_wake(self, *states: str) -> bool:
-        return any(map(_wakes, self.runtime.unfinished_intents.find(self.id, states)))
+        return self.runtime.unfinished_intents.has(self.id, states, _wakes)
 
     def _notice(self, kind: NoticeKind, request: int, text: str) -> SourceEvent:
         events = self.runtime.events

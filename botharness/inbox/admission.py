@@ -163,7 +163,7 @@ class Admission(Row, AdmissionModel):
         if self.has_calls and self.lane is None:
             self.inbox.ledger.drop(self.id)
         if self.state == DEFERRED:
-            self.inbox.any_await_slots.clear()
+            self.inbox.any_await_slots.forget()
 
     def refusal(self, code: str, cue: Any) -> Refused:
         if code == "needs-repair":

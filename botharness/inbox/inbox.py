@@ -11,9 +11,10 @@ from ..events import Events, Kind, SourceEvent, as_item, as_message
 from ..items import ActorKind, RevisionKind
 from ..machines.admission import Attention
 from ..registry.bots import Bots
+from ..store.caches import Remembered, RememberedValue
 from ..store.rows import Table
 from ..store.shortlist import Shortlist
-from ..store.store import Remembered, Store
+from ..store.store import Store
 from ..text import clip
 from ..tools.assignments import Page
 from ..tools.inbox import InboxEntry
@@ -35,8 +36,8 @@ class Inbox:
         self._lanes = Shortlist(self.admissions, "bot", "lane", frozenset(Lane), where="lane IS NOT NULL")
         self._of_event = Remembered(store, self._find)
         self.admissions.listings.append(self._of_event)
-        self.any_await_slots = Remembered[None, bool](store, lambda _: bool(store.all(_AWAITING_SLOTS, (1,))))
-        """An admission that is deferred clears this."""
+        self.any_await_slots = RememberedValue(store, lambda: bool(store.all(_AWAITING_SLOTS, (1,))))
+        """It is forgotten whenever an admission is deferred."""
         self.inputs = Inputs(self._lanes, events)
         self.ledger = Ledger(store)
         self.policy = PolicyInForce(store)
@@ -141,9 +142,9 @@ class Inbox:
 
     def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
         """What has waited longest for capacity: one for each free slot that is not already promised."""
-        if not self.any_await_slots[None]:
+        if not self.any_await_slots.get():
             return []
-        self.any_await_slots.clear()
+        self.any_await_slots.forget()
         spare = free_slots() - self._store.value("SELECT count() FROM admissions WHERE promised")
         return self.admissions.find(_AWAITING_SLOTS, (max(spare, 0),))
 

@@ -14,7 +14,8 @@ from typing import Any
 from attrs import frozen
 
 from ..engines.protocol import CommittedCall
-from ..store.store import Remembered, Store
+from ..store.caches import RememberedValue
+from ..store.store import Store
 from ..text import clip
 from ..tools.base import Tool
 from ..wire import dumps
@@ -70,7 +71,7 @@ class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._insert = store.inserts("calls", "INSERT INTO calls VALUES (?,0,?,?,?,?,?,?,?)")
-        self._refused = Remembered(store, self._read_refused)
+        self._refused = RememberedValue(store, self._read_refused)
 
     def record(self, turn: int, call: Call) -> None:
         self._insert((turn, *_values(call)))
@@ -113,16 +114,16 @@ class Ledger:
 
     def was_refused(self, admission: int, code: str | None) -> bool:
         sql = "SELECT 1 FROM refused_work WHERE admission = ? AND code = ? LIMIT 1"
-        return admission in self._refused[None] and bool(self._store.all(sql, (admission, code)))
+        return admission in self._refused.get() and bool(self._store.all(sql, (admission, code)))
 
     def forget_refusals(self, admission: int) -> None:
-        if admission in self._refused[None]:
+        if admission in self._refused.get():
             self._store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))
             self.refused().discard(admission)
 
     def refused(self) -> set[int]:
         """The admissions that may have refused work. They are few, and most turns have none."""
-        return self._refused[None]
+        return self._refused.get()
 
-    def _read_refused(self, _: None) -> set[int]:
+    def _read_refused(self) -> set[int]:
         return {admission for (admission,) in self._store.all("SELECT admission FROM refused_work")}

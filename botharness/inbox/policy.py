@@ -9,7 +9,8 @@ from attrs import frozen
 
 from ..errors import Refused
 from ..items import Item
-from ..store.store import Remembered, Store
+from ..store.caches import Remembered
+from ..store.store import Store
 from ..text import clip, well_formed
 
 DIGEST_EVENTS = 5

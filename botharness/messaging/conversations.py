@@ -7,7 +7,8 @@ from attrs import frozen
 
 from .. import ids
 from ..errors import Refused
-from ..store.store import Remembered, Store
+from ..store.caches import Remembered
+from ..store.store import Store
 from ..text import clip
 
 # `scope` and `name` identify one of a kind: a DM's bot and Human, two bots, a chat's account and id, or a name alone.

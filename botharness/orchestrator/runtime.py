@@ -7,8 +7,9 @@ from ..engines.protocol import Delivery, EngineEvent, Outcome, RunEnded, StepSta
 from ..inbox.inbox import Inbox
 from ..machines.orchestrator import IDLE, RETIRED
 from ..registry import Registry
+from ..store.caches import RememberedValue
 from ..store.rows import Table
-from ..store.store import Remembered, Store
+from ..store.store import Store
 from ..text import clip, well_formed
 from .orchestrator import Moment, Orchestrator
 
@@ -23,9 +24,9 @@ class Orchestrators:
         self.inbox = inbox
         self.halted = False
         self._store = store
-        self._busy = Remembered(store, self._read_busy)
+        self._busy = RememberedValue(store, self._read_busy)
         """The bots that have a turn open. An index for them would cost every turn two more pages."""
-        self.rows.listings.append(self._busy)
+        self.rows.listings.append(self._busy.cache)
 
     def add(self, bot: int) -> None:
         self.rows.new(bot, bot=bot, root=None).save()
@@ -61,13 +62,13 @@ class Orchestrators:
 
     def unfinished(self) -> dict[str, tuple[str, ...]]:
         """Each Orchestrator Session that has a turn open, with that turn's id."""
-        return {f"{ids.SESSION}{row.session}": (row.turn_id,) for row in self.rows.each(sorted(self._busy[None]))}
+        return {f"{ids.SESSION}{row.session}": (row.turn_id,) for row in self.rows.each(sorted(self._busy.get()))}
 
     def is_busy(self) -> bool:
-        return bool(self._busy[None])
+        return bool(self._busy.get())
 
     def note_phase(self, orchestrator: Orchestrator) -> None:
-        for busy in self._busy.values():
+        if (busy := self._busy.if_known()) is not None:
             if orchestrator.state in _AT_REST:
                 busy.discard(orchestrator.id)
             else:
@@ -80,5 +81,5 @@ class Orchestrators:
             if orchestrator := self.rows.get(bot):
                 orchestrator.fire("wake")
 
-    def _read_busy(self, _: None) -> set[int]:
+    def _read_busy(self) -> set[int]:
         return {id for (id,) in self._store.all("SELECT id FROM orchestrators WHERE state NOT IN (?, ?)", _AT_REST)}

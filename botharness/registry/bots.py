@@ -3,7 +3,8 @@
 from attrs import frozen
 
 from ..errors import Refused
-from ..store.store import Remembered, Store
+from ..store.caches import Remembered
+from ..store.store import Store
 from ..text import clip
 
 SCHEMA = """

@@ -9,7 +9,8 @@ from ..engines.protocol import Role
 from ..errors import Refused
 from ..items import Actor, ActorKind
 from ..memory import Caller, MemoryAccess, MemoryRepository, tools_for
-from ..store.store import Remembered, Store
+from ..store.caches import Remembered
+from ..store.store import Store
 from ..tools import Tool
 from .bots import Bots
 from .sessions import Session

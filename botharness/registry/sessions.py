@@ -6,7 +6,8 @@ from operator import attrgetter
 from attrs import fields, frozen
 
 from .. import ids
-from ..store.store import Remembered, Store
+from ..store.caches import Remembered
+from ..store.store import Store
 
 SCHEMA = """
 CREATE TABLE sessions (

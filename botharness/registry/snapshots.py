@@ -8,7 +8,8 @@ from ..effects import Deliver
 from ..engines.protocol import Delivery, Role, Snapshot
 from ..errors import Refused
 from ..events import Events
-from ..store.store import Remembered, Store
+from ..store.caches import Remembered
+from ..store.store import Store
 from ..tools import Tool
 from .bots import Bots
 from .grants import Grants

@@ -28,7 +28,7 @@ class _Errand:
 
 
 class Courier:
-    """All that it does on the loop is done through `step`, in `context`. `failed` is told what an errand raised."""
+    """What follows an errand is run through `step`, in `context`. `failed` is told what an errand raised."""
 
     def __init__(self, step: Callable[..., None], failed: Callable[[Exception], None], context: Context) -> None:
         self._step = step
@@ -37,20 +37,27 @@ class Courier:
         self._loop = asyncio.get_running_loop()
         self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
         self._is_quick = True
-        threading.Thread(target=self._serve, name="botharness-writer", daemon=True).start()
+        self._thread = threading.Thread(target=self._serve, name="botharness-writer", daemon=True)
+        self._thread.start()
 
     def send(self, work: Callable[[], None], then: Callable[[], None]) -> None:
         """Run `work` on the thread, and then `then` on the loop."""
         self._errands.put(errand := _Errand(work, then))
         # Whatever else is ready on the loop runs first, beside the errand.
-        self._loop.call_soon(self._step, self._collect, errand, context=self._context)
+        self._loop.call_soon(self._collect, errand, context=self._context)
 
     def close(self) -> None:
+        """Block until the errand in hand is done."""
         self._errands.put(None)
+        self._thread.join()
 
     def _collect(self, errand: _Errand) -> None:
-        if (self._is_quick and errand.done.acquire(timeout=MOMENT_SECONDS)) or not errand.settled.acquire(False):
-            errand.then()
+        try:
+            if self._is_quick:
+                errand.done.acquire(timeout=MOMENT_SECONDS)
+        finally:  # Ctrl-C often lands in that wait, where it has cut nothing short.
+            if not errand.settled.acquire(False):
+                self._step(errand.then)
 
     def _serve(self) -> None:
         while errand := self._errands.get():

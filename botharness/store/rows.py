@@ -11,12 +11,13 @@ from attrs import define, field, fields
 
 from ..errors import Refused
 from ..machines import Lifecycle
-from .store import Remembered, Store
+from .caches import Cache, Remembered
+from .store import Store
 
 
 @define(eq=False, kw_only=True)
 class Row:
-    """Fields are columns, but for those with no `repr`. The `derived` columns are for indexes."""
+    """Fields are columns, but for the first three and the row's owner. The `derived` columns are for indexes."""
 
     lifecycle: ClassVar[Lifecycle]
     derived: ClassVar[tuple[str, ...]] = ()
@@ -63,13 +64,15 @@ class Table(Generic[R]):
         self.name = name
         self.fresh: dict[Row, None] = {}
         self.kept: dict[Row, tuple[Any, ...]] = {}
-        self.listings: list[dict[Any, Any]] = []
+        self.listings: list[Cache] = []
         """What is remembered elsewhere that follows from its rows."""
         store.buffers.append(self)
         self._rows = Remembered(store, self._read)
         self._row = partial(row_type, table=self, store=store, **owner)
         self._initial = row_type.lifecycle.initial
-        self._fields = [field.name for field in fields(row_type) if field.repr]
+        self._fields = [
+            field.name for field in fields(row_type) if field.name not in ("table", "store", "stored", *owner)
+        ]
         self._columns = [*self._fields, *row_type.derived]
         self._values = attrgetter(*self._fields)
         listed = ",".join(self._columns)

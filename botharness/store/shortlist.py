@@ -5,8 +5,8 @@ from functools import cache
 from operator import attrgetter
 from typing import Any, Generic
 
+from .caches import Remembered
 from .rows import R, Table
-from .store import Remembered
 
 FEW = 16
 
@@ -53,6 +53,13 @@ class Shortlist(Generic[R]):
             elif value in values and row.id > after and len(found) != limit:
                 found.append(row)
         return found
+
+    def has(self, owner: int, values: tuple[str, ...], test: Callable[[R], object]) -> bool:
+        """Whether a row that has one of `values` passes `test`. It reads no further than the first that does."""
+        rows = self.find(owner, values, 1)
+        while rows and not any(map(test, rows)):
+            rows = self.find(owner, values, 2 * len(rows), after=rows[-1].id)
+        return bool(rows)
 
     def may_have(self, owner: int, test: Callable[[R], object]) -> bool:
         """False if it is known that no row passes `test`, so that a query for them can be spared."""

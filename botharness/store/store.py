@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 from ..effects import Effect
 from ..errors import Refused
 from .buffers import Buffer, Inserts
+from .caches import Cache, Remembered
 from .database import Database, Format
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 Result = TypeVar("Result")
 
 MAX_REMEMBERED = 4096
@@ -37,23 +36,6 @@ CREATE TABLE audit (
 _JOURNAL = "INSERT INTO journal VALUES (NULL,?,?,?,?,?,?,?,?)"
 
 
-class Remembered(dict[Key, Value]):
-    """What this connection has read or written. A key that is missing is read.
-
-    The lease makes it the only writer, and a rollback takes out all that it may have undone, so this cannot go stale.
-    """
-
-    __slots__ = ("_read",)
-
-    def __init__(self, store: "Store", read: Callable[[Key], Value]) -> None:
-        self._read = read
-        store.remembered.append(self)
-
-    def __missing__(self, key: Key) -> Value:
-        value = self[key] = self._read(key)
-        return value
-
-
 class Store(Database):
     """Every statement sees all that came before it in the transaction, though writes wait in `buffers`."""
 
@@ -62,11 +44,10 @@ class Store(Database):
     ):
         """`last_id` is the query for the highest id in use."""
         self._last_id_query = last_id
-        self.remembered: list[dict[Any, Any]] = []
+        self.remembered: list[Cache] = []
         self.buffers: list[Buffer] = []
         self._statements: dict[str, tuple[bool, list[Buffer]]] = {}
-        self._unguarded = False
-        """Whether a command is running that has no savepoint yet."""
+        self._in_command = self._has_savepoint = False
         self._mark = 0
         super().__init__(path, format, readonly=readonly)
         self.now = clock
@@ -107,32 +88,29 @@ class Store(Database):
 
     def apply(self, work: Callable[..., Result], *args: Any) -> Result:
         """Run a command, whole or not at all. Most only fill buffers, and so never need a savepoint."""
-        self.mark()
-        effects, last_id, self._unguarded = len(self.effects), self.last_id, True
+        self._keep()
+        effects, last_id, self._in_command = len(self.effects), self.last_id, True
         try:
             return work(*args)
         except BaseException as error:
             del self.effects[effects:]
-            if self._unguarded and last_id and isinstance(error, Refused):
+            if isinstance(error, Refused) and last_id and not self._has_savepoint:
                 self._undo(range(last_id + 1, self.last_id + 1))
             else:
                 self._roll_back_command()
             raise
         finally:
-            guarded, self._unguarded = not self._unguarded, False
-            if guarded and self.connection.in_transaction:
+            had_savepoint, self._in_command, self._has_savepoint = self._has_savepoint, False, False
+            if had_savepoint and self.connection.in_transaction:
                 self.execute("RELEASE command")
 
     def flush(self) -> None:
-        self._guard()
-        self.mark()
+        self._set_savepoint()
+        self._keep()
         self._write_kept()
 
     def mark(self) -> int:
-        for buffer in self.buffers:
-            if buffer.fresh:
-                self._mark += 1
-                buffer.keep()
+        self._keep()
         return self._mark
 
     def begin(self) -> None:
@@ -156,6 +134,12 @@ class Store(Database):
         for buffer in self.buffers:
             buffer.discard()
 
+    def _keep(self) -> None:
+        for buffer in self.buffers:
+            if buffer.fresh:
+                self._mark += 1
+                buffer.keep()
+
     def _undo(self, ids: range) -> None:
         """Take back a command that wrote nothing and drew these ids. Refusals are common, so the rest is kept."""
         for buffer in self.buffers:
@@ -167,7 +151,7 @@ class Store(Database):
 
     def _roll_back_command(self) -> None:
         if self.connection.in_transaction:
-            self._guard()
+            self._set_savepoint()
             self.execute("ROLLBACK TO command")
         self.forget()
 
@@ -175,21 +159,21 @@ class Store(Database):
         writes, buffers = self._statements.get(sql) or self._describe(sql)
         if writes:
             self._mark += 1
-            self._guard()
+            self._set_savepoint()
         for buffer in buffers:
             if buffer.fresh:
                 self._mark += 1
-                self._guard()
+                self._set_savepoint()
                 buffer.keep()
             if buffer.kept:
                 buffer.write()
 
-    def _guard(self) -> None:
-        """The running command is about to write. What came before it must stay outside its savepoint."""
-        if self._unguarded:
+    def _set_savepoint(self) -> None:
+        """If a command is running, it is about to write. What came before it must stay outside its savepoint."""
+        if self._in_command and not self._has_savepoint:
             self._write_kept()
             self.execute("SAVEPOINT command")
-            self._unguarded = False
+            self._has_savepoint = True
 
     def _write_kept(self) -> None:
         for buffer in self.buffers:

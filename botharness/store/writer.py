@@ -101,8 +101,11 @@ class Writer:
             last.exception()
             self._queue.clear()
             self._busy = True
-            self._courier.close()
-            await to_its_end(self._database.close)
+            await to_its_end(self._shut)
+
+    def _shut(self) -> None:
+        self._courier.close()
+        self._database.close()
 
     def _awaited_job(self, work: Callable[..., Result], args: Sequence[Any], reads: bool) -> asyncio.Future[Result]:
         if self._closed:

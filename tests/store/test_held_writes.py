@@ -30,7 +30,7 @@ def shown(*values):
 
 
 class Twins(Model):
-    """The checker's kernel asks SQLite everything. Its twin is given the same jobs, and run as a Host runs it."""
+    """The checker's kernel asks SQLite everything and sets every savepoint. Its twin is run as a Host runs it."""
 
     def __init__(self):
         self.twin, self.outcomes, self.refusals, self.shared = None, [], 0, 0
@@ -41,6 +41,8 @@ class Twins(Model):
         self.twin.inbox.policy.rules = self.policy
         for name, value in self.kernel.store.all("SELECT * FROM settings"):
             self.twin.store.set_setting(name, value)
+        apply, flush = self.kernel.store.apply, self.kernel.store.flush
+        self.kernel.store.apply = lambda work, *args: apply(lambda: flush() or work(*args))
         super().setup()
 
     def lose_memory(self):

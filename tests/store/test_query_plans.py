@@ -178,3 +178,23 @@ async def test_a_page_of_the_directory_costs_no_more_with_a_long_history(trace, 
     young = await cost_after(4)
 
     assert await cost_after(30) <= young
+
+
+async def test_end_of_a_run_costs_no_more_with_a_long_queue_of_requests(trace, team):
+    async def cost(queued):
+        work = await team.working()
+        turn, hold = await team.wake(), team.engine.hold_next()
+        for _ in range(queued):
+            await turn.request(work.session_id)
+        await turn.end()
+        await hold.reached()
+        began = trace.steps
+        await work.ask()
+        await work.end()
+        cost = trace.steps - began
+        await team.heard()
+        return cost
+
+    await cost(20)
+
+    assert await cost(150) <= await cost(20) * 1.1

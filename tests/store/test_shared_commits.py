@@ -1,6 +1,8 @@
 """Work that shares a commit shares neither its faults nor a frozen event loop."""
 
 import asyncio
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -13,6 +15,43 @@ from ..team import PATIENCE, refused, texts
 from .test_disk_faults import disk, team
 
 __all__ = ["disk", "team"]
+
+# The commit is held up until the Host has closed, or for half a second if the Host rightly waits for it.
+INTERRUPTED = """
+import asyncio, signal, sys, threading
+import apsw
+from botharness import Host, LocalEngine
+
+armed, closed, seen = threading.Event(), threading.Event(), []
+
+async def agent(turn): ...
+
+def on_commit():
+    if armed.is_set():
+        armed.clear()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        closed.wait(0.5)
+        seen.append("committed")
+    return False
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+async def main():
+    async with Host.open(sys.argv[1], engine=LocalEngine(orchestrator=agent, assignment=agent)) as host:
+        for name in "abcde":
+            await host.add_bot(name)
+        armed.set()
+        await host.add_bot("ada")
+
+apsw.connection_hooks.append(lambda connection: connection.set_commit_hook(on_commit))
+signal.signal(signal.SIGINT, interrupt)
+try:
+    asyncio.run(main())
+except KeyboardInterrupt:
+    print(*seen, "closed")
+closed.set()
+"""
 
 
 async def test_write_that_sqlite_rejects_fails_only_the_command_that_made_it(team):
@@ -62,3 +101,11 @@ async def test_item_whose_id_was_guessed_too_early_can_be_used_once_it_comes(tea
     sent = await team.send("Second")
 
     assert int(sent[1:]) < 20 and await turn.call(tool(sent))
+
+
+def test_interrupt_during_a_commit_closes_the_host_only_once_that_is_done(tmp_path):
+    ran = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED, tmp_path], capture_output=True, text=True, timeout=PATIENCE
+    )
+
+    assert (ran.stdout, ran.stderr) == ("committed closed\n", "")

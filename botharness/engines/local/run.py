@@ -57,8 +57,7 @@ class Run:
 
     def start(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
         self.last_id = leader.id
-        # Not `create_task`, which under an eager task factory would begin the turn ahead of its `Accepted`.
-        self.task = asyncio.Task(self._run(agent, leader, opening), name=f"botharness-{self.session.session_id}")
+        self.task = asyncio.create_task(self._run(agent, leader, opening), name=f"botharness-{self.session.session_id}")
         self.task.add_done_callback(self.end)  # For a task that is cancelled before it begins.
 
     def queue(self, delivery: Delivery) -> None:
@@ -74,6 +73,8 @@ class Run:
 
     async def _run(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
         id = self.session.session_id
+        if not hasattr(self, "task"):  # An eager task factory would begin the turn ahead of its `Accepted`.
+            await asyncio.sleep(0)
         self.task.remove_done_callback(self.end)
         try:
             deliveries, state = opening or await self._writer.run(self._log.resume, self.session, leader)
