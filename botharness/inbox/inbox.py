@@ -142,11 +142,11 @@ class Inbox:
 
     def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
         """What has waited longest for capacity: one for each free slot that is not already promised."""
-        if not self.any_await_slots.get():
+        if not self.any_await_slots.get() or (free := free_slots()) <= 0:
             return []
         self.any_await_slots.forget()
-        spare = free_slots() - self._store.value("SELECT count() FROM admissions WHERE promised")
-        return self.admissions.find(_AWAITING_SLOTS, (max(spare, 0),))
+        spare = free - self._store.value("SELECT count() FROM admissions WHERE promised")
+        return self.admissions.find(_AWAITING_SLOTS, (spare,)) if spare > 0 else []
 
     def given(self, bot: int, item_id: str) -> Admission:
         """The admission of an event that this bot was given. Any other id is unknown to it."""

@@ -6,7 +6,7 @@ and takes the record over, so the nth equal call meets the nth record.
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Any
@@ -41,6 +41,7 @@ CREATE TABLE refused_work (
 """
 
 _COLUMNS = "id, digest, root, intent, tool, arguments, result"
+_OF_OWNERS = "owner IN (SELECT value FROM json_each(?))"
 _values = attrgetter(*_COLUMNS.split(", "))
 
 
@@ -76,11 +77,11 @@ class Ledger:
     def record(self, turn: int, call: Call) -> None:
         self._insert((turn, *_values(call)))
 
-    def take(self, admissions: Collection[int], digest: bytes) -> Iterator[Call]:
+    def take(self, admissions: list[int], digest: bytes) -> Iterator[Call]:
         """The equal calls kept for these items, oldest first. Each one yielded is kept no longer."""
-        sql = f"SELECT {_COLUMNS} FROM calls WHERE owner = ? AND digest = ? ORDER BY id LIMIT 1"
-        while rows := [row for owner in admissions for row in self._store.all(sql, (owner, digest))]:
-            call = Call(*min(rows))
+        sql = f"SELECT {_COLUMNS} FROM calls WHERE {_OF_OWNERS} AND digest = ? ORDER BY id LIMIT 1"
+        while rows := self._store.all(sql, (dumps(admissions), digest)):
+            call = Call(*rows[0])
             self._store.all("DELETE FROM calls WHERE id = ? AND kept", (call.id,))
             yield call
 
@@ -98,9 +99,9 @@ class Ledger:
     def drop(self, owner: int) -> None:
         self._store.all("DELETE FROM calls WHERE owner = ?", (owner,))
 
-    def committed(self, admissions: Iterable[int]) -> tuple[CommittedCall, ...]:
-        sql = "SELECT id, tool, arguments, result FROM calls WHERE owner = ?"
-        rows = sorted({row for owner in admissions for row in self._store.all(sql, (owner,))})[-MAX_SHOWN_CALLS:]
+    def committed(self, admissions: list[int]) -> tuple[CommittedCall, ...]:
+        sql = f"SELECT id, tool, arguments, result FROM calls WHERE {_OF_OWNERS} GROUP BY id ORDER BY id DESC LIMIT ?"
+        rows = reversed(self._store.all(sql, (dumps(admissions), MAX_SHOWN_CALLS)))
         return tuple(CommittedCall(tool, json.loads(args), json.loads(result)) for _, tool, args, result in rows)
 
     def note_refusal(self, admission: int, code: str, tool: str, aim: bytes) -> None:
