@@ -30,6 +30,13 @@ def invalid(field: str, problem: str) -> Refused:
     return Refused("invalid-arguments", f"`{field}` {problem}.", details={"field": field})
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """The error itself, or the first one inside a group of them."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import inside the block into the command that installs it."""

@@ -2,7 +2,6 @@
 
 import json
 from enum import StrEnum
-from functools import lru_cache
 from itertools import starmap
 from typing import Any
 
@@ -34,12 +33,6 @@ SPILL_BYTES = 2048
 SPILL_PREVIEW_CHARS = 400
 MESSAGE_PREVIEW_CHARS = 64_000
 _REMEMBERED_CHARS = 4_000_000
-
-
-@lru_cache(maxsize=1024)
-def actor_of(id: str, kind: str) -> Actor:
-    return Actor(id, ActorKind(kind))
-
 
 HOST = Actor("host", ActorKind.SYSTEM)
 
@@ -102,7 +95,7 @@ class SourceEvent:
 
     @property
     def actor(self) -> Actor:
-        return actor_of(self.actor_id, self.actor_kind)
+        return Actor(self.actor_id, ActorKind(self.actor_kind))
 
     @property
     def details(self) -> dict[str, Any]:
@@ -112,7 +105,7 @@ class SourceEvent:
 
     @property
     def artifacts(self) -> tuple[str, ...]:
-        return tuple(self.details.get("artifacts", ())) if self.detail else ()
+        return tuple(self.details.get("artifacts", ()))
 
 
 @frozen
@@ -175,10 +168,7 @@ class Events:
         return event
 
     def get(self, id: int) -> SourceEvent | None:
-        try:
-            return self[id]
-        except KeyError:
-            return None
+        return self._known.find(id)
 
     def __getitem__(self, id: int) -> SourceEvent:
         return self._known[id]
@@ -266,7 +256,7 @@ def _shared(event: SourceEvent, text: str) -> dict[str, Any]:
     return {
         "id": f"{ids.EVENT}{event.id}",
         "text": text,
-        "cause_id": event.cause and f"{ids.EVENT}{event.cause}",
+        "cause_id": ids.public(ids.EVENT, event.cause),
         "root_id": f"{ids.EVENT}{event.root}",
     }
 

@@ -29,9 +29,7 @@ def checked_text(field: str, value: object) -> str:
     """`value` as storable text, or a refusal that names `field`."""
     if not isinstance(value, str):
         raise invalid(field, f"must be a string, not {type(value).__name__}")
-    if len(value) > MAX_TEXT_BYTES or (
-        not value.isascii() and len((value := well_formed(value)).encode()) > MAX_TEXT_BYTES
-    ):
+    if len(value) > MAX_TEXT_BYTES or byte_length(value := well_formed(value)) > MAX_TEXT_BYTES:
         raise Refused(
             "too-large",
             f"`{field}` is over the limit of {MAX_TEXT_BYTES:,} bytes. Shorten it, or refer to a file.",

@@ -110,10 +110,10 @@ class Lifecycle:
                 for source in rule.sources:
                     origin: Any = {"rule": rule, "observers": self.observers}
                     self._machine.add_transition(trigger, source, dest, list(rule.when), list(rule.unless), **origin)
-        self.events: dict[str, Any] = self._machine.events
 
-    def fire(self, model: Model, trigger: str, cue: object = None) -> None:
-        self.events[trigger].trigger(model, cue)
+    def fire(self, model: Model, trigger: str, cue: object = None) -> bool:
+        """Whether the trigger took an edge."""
+        return self._machine.events[trigger].trigger(model, cue)
 
     def rules_for(self, state: str, trigger: str) -> list[Rule]:
         """The rules for a pair, in the order in which they are tried."""
@@ -175,7 +175,6 @@ class _Event(Event):
     """Every pair is decided, nothing is queued and no exception is handled, so a trigger goes straight to its rules."""
 
     def trigger(self, model: Any, *args: Any) -> bool:
-        """Whether it took an edge."""
         event_data: Any = EventData(self.machine.states[model.state], self, self.machine, model, args, {})
         self._process(event_data)
         took_edge: bool = event_data.transition.is_edge

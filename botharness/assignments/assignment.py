@@ -81,8 +81,8 @@ class Assignment(Row, LivenessModel):
             return ask.id
         return None
 
-    def intents(self, *states: str) -> list[Intent]:
-        return self.runtime.unfinished_intents.find(self.id, states)
+    def intents(self, state: str) -> list[Intent]:
+        return self.runtime.unfinished_intents.find(self.id, (state,))
 
     def record(self, trigger: str, source: str, cue: Any) -> None:
         self.updated_at = self.store.now()
@@ -134,10 +134,10 @@ class Assignment(Row, LivenessModel):
         return intents[-1].state in (ACCEPTED, STRANDED)
 
     def is_current_turn(self, cue: TurnEnded | str) -> bool:
-        return self.turn is not None and (cue if isinstance(cue, str) else cue.turn_id) == f"{ids.INTENT}{self.turn}"
+        return ids.number(ids.INTENT, cue if isinstance(cue, str) else cue.turn_id) == self.turn
 
     def is_current_run(self, delivery_id: str) -> bool:
-        return delivery_id == f"{ids.INTENT}{self.run}"
+        return ids.number(ids.INTENT, delivery_id) == self.run
 
     def has_concluded(self, cue: object) -> bool:
         return self.conclusion is not None

@@ -16,7 +16,7 @@ from ..engines.protocol import (
     TurnStarted,
 )
 from ..errors import Refused, invalid
-from ..events import Events, Kind, Provenance, actor_of
+from ..events import Events, Kind, Provenance
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
 from ..items import Actor, ActorKind, ReportState, RequestMode
@@ -210,7 +210,7 @@ class Assignments:
         event = self.events.add(
             kind,
             assignment.bot,
-            actor_of(assignment.session_id, ActorKind.ASSIGNMENT),
+            Actor(assignment.session_id, ActorKind.ASSIGNMENT),
             tool.summary,
             Provenance.after(self.events[assignment.request]),
             session=assignment.id,

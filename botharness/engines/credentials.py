@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from ..errors import first_cause
+
 HIDDEN = "[credential hidden]"
 
 _SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
@@ -32,8 +34,7 @@ class Credentials:
 
     def describe(self, error: BaseException) -> str:
         """What went wrong, safe to store and show."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_cause(error)
         return self.hidden_in_error(f"{type(error).__name__}: {error}")
 
     def hidden_in_error(self, text: str) -> str:

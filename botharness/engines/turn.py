@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 from ..clock import Clock
-from ..errors import Refused, invalid
+from ..errors import Refused, first_cause, invalid
 from ..items import Ask, Item
 from ..tools.base import Tool
 from ..wire import dumps, result_json
@@ -190,9 +190,7 @@ async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
     except asyncio.CancelledError:
         return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED)
     except (Exception, SystemExit) as error:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = first_cause(error)
         code = cause.code if isinstance(cause, Refused) else None
         # These refusals are how a turn is told to give way; they are not the agent's fault.
         level = logging.INFO if code in ("assignment-capacity", "chain-budget", "turn-ended") else logging.ERROR

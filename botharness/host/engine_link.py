@@ -109,8 +109,7 @@ class EngineLink:
         session_id, delivery_id = effect.session.session_id, effect.delivery.id
         try:
             with self._patience:
-                session = await self.memories.with_persona(effect) if effect.persona_from else effect.session
-                await self._engine.deliver(session, effect.delivery)
+                await self._engine.deliver(await self.memories.with_persona(effect), effect.delivery)
         except Exception as error:
             fields = {"session_id": session_id, "delivery_id": delivery_id}
             logger.warning("Delivery %s to Session %s failed: %r", delivery_id, session_id, error, extra=fields)

@@ -44,8 +44,9 @@ class MemoryLink:
         return await self[errand.repository].call(errand.tool, errand.caller)
 
     async def with_persona(self, effect: Deliver) -> Snapshot:
-        """The snapshot for a Session's first delivery. This reads its persona and freezes it."""
-        assert effect.persona_from
+        """The Session's snapshot. Before its first delivery, this reads its persona and freezes it."""
+        if effect.persona_from is None:
+            return effect.session
         try:
             text, session = (
                 await self[effect.persona_from].persona(),

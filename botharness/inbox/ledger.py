@@ -85,9 +85,6 @@ class Ledger:
             self._store.all("DELETE FROM calls WHERE id = ? AND kept", (call.id,))
             yield call
 
-    def has_any(self, owner: int) -> bool:
-        return bool(self._store.all("SELECT 1 FROM calls WHERE owner = ? LIMIT 1", (owner,)))
-
     def keep(self, turn: int, admission: int, except_roots: Collection[int | None]) -> bool:
         """Whether there was any call to leave with the item."""
         return self._store.writes(
@@ -115,10 +112,10 @@ class Ledger:
 
     def was_refused(self, admission: int, code: str | None) -> bool:
         sql = "SELECT 1 FROM refused_work WHERE admission = ? AND code = ? LIMIT 1"
-        return admission in self._refused.get() and bool(self._store.all(sql, (admission, code)))
+        return admission in self.refused() and bool(self._store.all(sql, (admission, code)))
 
     def forget_refusals(self, admission: int) -> None:
-        if admission in self._refused.get():
+        if admission in self.refused():
             self._store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))
             self.refused().discard(admission)
 

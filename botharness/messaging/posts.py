@@ -7,7 +7,7 @@ from attrs import astuple, evolve, frozen
 from .. import ids
 from ..effects import Replied
 from ..errors import Refused, invalid
-from ..events import Events, Kind, Provenance, SourceEvent, actor_of, as_message
+from ..events import Events, Kind, Provenance, SourceEvent, as_message
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Draft, Source
 from ..items import Actor, ActorKind, Attachment
@@ -178,7 +178,7 @@ class Posts:
         mentions: tuple[str, ...] = (),
     ) -> SourceEvent:
         name, policy = self._bots[bot].name, self._inbox.policy
-        post = Post(actor_of(name, ActorKind.BOT), text, mentions=mentions)
+        post = Post(Actor(name, ActorKind.BOT), text, mentions=mentions)
         audience = self._audience(place, post, parent, bot)
         if policy.rules.forbid:
             to = self._bots[next(iter(audience))].name if place.kind == Place.PEERS else place.title

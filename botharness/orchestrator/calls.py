@@ -11,7 +11,7 @@ from ..assignments.runtime import Assignments
 from ..effects import UseMemory
 from ..engines.protocol import Role, ToolCall
 from ..errors import Refused
-from ..events import Events, Provenance, actor_of
+from ..events import Events, Provenance
 from ..inbox.admission import Admission
 from ..inbox.inbox import Inbox
 from ..inbox.ledger import Call, fingerprint
@@ -45,7 +45,7 @@ class Caller:
 
     @property
     def actor(self) -> Actor:
-        return actor_of(self.orchestrator.runtime.registry.bots[self.bot].name, ActorKind.BOT)
+        return Actor(self.orchestrator.runtime.registry.bots[self.bot].name, ActorKind.BOT)
 
     @property
     def hops(self) -> int:

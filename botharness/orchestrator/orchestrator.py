@@ -99,7 +99,7 @@ class Orchestrator(Row, OrchestratorModel):
         return not self.recovery and bool(self._step_input())
 
     def is_current_turn(self, moment: Moment) -> bool:
-        return moment.id == f"{ids.TURN}{self.turn}"
+        return moment.id == self.turn_id
 
     def is_current_step(self, moment: Moment) -> bool:
         return moment.id == f"{ids.TURN}{self.step}"
@@ -178,17 +178,13 @@ class Orchestrator(Row, OrchestratorModel):
     def _close_turn(self, trigger: str, reason: str | None = None) -> None:
         """Let each item go its way, and leave the turn's calls with those that will come back."""
         inbox, admissions, turn = self.runtime.inbox, self.admissions(), self.turn or 0
-        returning = []
         for admission in admissions:
             admission.fire(trigger, reason)
             inbox.ledger.forget_refusals(admission.id)
             if admission.lane is not None:
-                returning.append(admission)
-        for admission in returning if returning and inbox.ledger.has_any(turn) else ():
-            # A finished turn is done with its other roots; an equal call for them later is a new one.
-            done = {other.root for other in admissions} - {admission.root} if trigger == "finish" else set()
-            if inbox.ledger.keep(turn, admission.id, done):
-                admission.has_calls = True
+                # A finished turn is done with its other roots; an equal call for them later is a new one.
+                done = {other.root for other in admissions} - {admission.root} if trigger == "finish" else set()
+                admission.has_calls |= inbox.ledger.keep(turn, admission.id, done)
                 admission.save()
         inbox.ledger.drop(turn)
         self.holds, self.chars = "", 0

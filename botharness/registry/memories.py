@@ -57,7 +57,8 @@ class Memories:
         return {self.required(bot) for (bot,) in self._store.all("SELECT bot FROM memories")}
 
     def tools(self, session: Session) -> tuple[str, ...]:
-        return tuple([tool.tool_name for tool in tools_for(_access(session))]) if self._of_bot[session.bot] else ()
+        access = _access(session) if self.of_bot(session.bot) else None
+        return tuple([tool.tool_name for tool in tools_for(access)])
 
     def call(self, session: Session, tool: Tool[Any], causes: list[int]) -> UseMemory:
         """The Memory Service authorizes the call again, after its listeners have had their say."""

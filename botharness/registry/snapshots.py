@@ -1,6 +1,5 @@
 """What an engine is told of a Session with each delivery: what it was created with, and the tools that it has now."""
 
-from functools import cache
 from typing import Any, Protocol
 
 from .. import ids
@@ -15,8 +14,6 @@ from .bots import Bots
 from .grants import Grants
 from .memories import Memories
 from .sessions import Session, Sessions
-
-_role = cache(Role)
 
 
 class OptionalTools(Protocol):
@@ -61,7 +58,7 @@ class Snapshots:
         snapshot = Snapshot(
             session_id=f"{ids.SESSION}{id}",
             bot=self._bots[session.bot].name,
-            role=_role(session.role),
+            role=Role(session.role),
             tools=self.tools(session),
             instructions=session.instructions,
             persona=persona,

@@ -29,6 +29,13 @@ class Remembered(dict[Key, Value]):
         value = self[key] = self._read(key)
         return value
 
+    def find(self, key: Key) -> Value | None:
+        """None if reading it raises `KeyError`."""
+        try:
+            return self[key]
+        except KeyError:
+            return None
+
 
 class RememberedValue(Generic[Value]):
     """One value, which is read when it is first wanted."""

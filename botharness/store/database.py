@@ -94,9 +94,6 @@ class Database:
         self.all(sql, args)
         return self.connection.changes() > 0
 
-    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        self.execute_many(sql, rows)
-
     def begin(self) -> None:
         """Take the write lock, or raise `apsw.BusyError` at once."""
         self.execute("BEGIN IMMEDIATE")

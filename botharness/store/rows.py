@@ -35,15 +35,15 @@ class Row:
         return ()
 
     def fire(self, trigger: str, cue: object = None) -> None:
-        if self.lifecycle.events[trigger].trigger(self, cue):
-            self.table.fresh[self] = None  # Again, as the row may have been written while the actions ran.
+        if self.lifecycle.fire(self, trigger, cue):
+            self.save()  # Again, as the row may have been written while the actions ran.
 
     def save(self) -> None:
         """Have changed fields written."""
         self.table.fresh[self] = None
 
     def record(self, trigger: str, source: str, cue: Any) -> None:
-        self.table.fresh[self] = None
+        self.save()
         # A line belongs to the work that set it off, which for a Session may be newer than its own.
         store, root = self.store, cue.root if isinstance(cue, Row) else self.root
         store.journal((store.now(), self.lifecycle.name, self.id, trigger, source, self.state, self.bot, root))
@@ -86,10 +86,7 @@ class Table(Generic[R]):
         return row
 
     def get(self, id: int) -> R | None:
-        try:
-            return self._rows[id]
-        except KeyError:
-            return None
+        return self._rows.find(id)
 
     def __getitem__(self, id: int) -> R:
         return self._rows[id]

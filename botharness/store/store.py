@@ -73,7 +73,7 @@ class Store(Database):
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         self._before(sql)
-        super().many(sql, rows)
+        self.execute_many(sql, rows)
 
     def set_setting(self, name: str, value: object) -> None:
         self.all("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))

@@ -22,7 +22,7 @@ def _grant_name(given: Any) -> Any:
 
 
 def _paths(given: Any) -> Any:
-    if not given or not isinstance(given, list | tuple):
+    if not isinstance(given, list | tuple):
         return given
     return tuple([str(path) if isinstance(path, PurePath) else path for path in given])
 

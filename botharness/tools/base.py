@@ -18,7 +18,6 @@ Result = TypeVar("Result", covariant=True)
 Choice = TypeVar("Choice", bound=StrEnum)
 
 MAX_LIST_LENGTH = 100
-_OBJECT = (dict, Mapping)  # The first is only a short cut.
 
 TOOLS: dict[str, "type[Tool[Any]]"] = {}
 """The Host's tools, by their model-facing names."""
@@ -65,7 +64,7 @@ def parse_tool(name: str, arguments: object, tools: Mapping[str, type[Tool[Any]]
     """The tool that `name` and `arguments` spell exactly. No value is coerced."""
     if not isinstance(name, str) or name not in tools:
         raise Refused("unknown-tool", f"There is no tool named {_shown(name)}. Use one of the tools you were given.")
-    if not isinstance(arguments, _OBJECT):
+    if not isinstance(arguments, Mapping):
         raise invalid("arguments", "must be a JSON object")
     parameters, values = _parameters(tools[name]), {}
     for field, value in arguments.items():
@@ -75,7 +74,7 @@ def parse_tool(name: str, arguments: object, tools: Mapping[str, type[Tool[Any]]
             )
         parameter = parameters[field]
         if value is not parameter.default:
-            values[field] = checked_text(field, value) if parameter.type is str else parameter.structure(field, value)
+            values[field] = parameter.structure(field, value)
     for field, parameter in parameters.items():
         if parameter.default is attrs.NOTHING and field not in values:
             raise invalid(field, f"is required by {name}")
@@ -93,6 +92,8 @@ class _Parameter:
     hook: Callable[[object, Any], object]
 
     def structure(self, field: str, value: object) -> object:
+        if self.type is str:
+            return checked_text(field, value)
         try:
             return self.hook(value, self.type)
         except (TypeError, ValueError, Refused):

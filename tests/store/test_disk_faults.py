@@ -12,15 +12,6 @@ from botharness import Refused
 
 from ..host.killing import open_host, tally
 from ..team import Team, assignment, kinds, orchestrator, refused, texts
-from .disk import Disk
-
-
-@pytest.fixture
-def disk():
-    disk = Disk()
-    yield disk
-    disk.unregister()
-    apsw.set_default_vfs(disk.base)
 
 
 @pytest.fixture

@@ -12,9 +12,6 @@ import pytest
 from botharness.tools import InboxRead, Reply
 
 from ..team import PATIENCE, refused, texts
-from .test_disk_faults import disk, team
-
-__all__ = ["disk", "team"]
 
 # The commit is held up until the Host has closed, or for half a second if the Host rightly waits for it.
 INTERRUPTED = """
@@ -69,7 +66,7 @@ async def test_write_that_sqlite_rejects_fails_only_the_command_that_made_it(tea
     assert texts(await team.host.read_dm("ada", "sam")) == ["First", "Last"]
 
 
-async def test_quick_disk_that_stalls_leaves_the_loop_running_and_acknowledges_nothing(team, disk):
+async def test_quick_disk_that_stalls_leaves_the_loop_running_and_acknowledges_nothing(disk, team):
     loop, stalled, recovered = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
     for _ in range(20):
         await team.host.configure(assignment_limit=2)

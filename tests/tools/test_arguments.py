@@ -108,3 +108,9 @@ def test_name_description_and_schema_come_from_the_class():
         assert getattr(tools, tool.__name__) is tool and tool.description().split() == tool.__doc__.split()
         assert list(tool.json_schema()["properties"]) == [field.name for field in attrs.fields(tool)]
     assert CreateAssignment.json_schema()["required"] == ["purpose"]
+
+
+def test_empty_list_of_artifacts_is_the_same_call_as_none():
+    listed, plain = (tools.ReportToOrchestrator("progress", "So far", **given) for given in ({"artifacts": []}, {}))
+
+    assert listed == plain and hash(listed) == hash(plain)

@@ -34,8 +34,6 @@ CREATE INDEX log_by_session ON log (session);
 )
 
 _NEW = "INSERT OR IGNORE INTO deliveries VALUES (?, ?)"
-_APPEND = "INSERT INTO log VALUES (NULL,?,?,?,?)"
-_AT_REST = "SELECT (SELECT state FROM states WHERE session = ?1), EXISTS (SELECT 1 FROM queue WHERE session = ?1)"
 
 Opening = tuple[list[Delivery], str]
 """A turn's input, and the Session's state."""
@@ -65,11 +63,12 @@ class SessionLog(Database):
     def resume(self, session: Snapshot, leader: Delivery) -> Opening:
         """Begin a run's first turn. All else that is queued leads its input, or for an Orchestrator is history."""
         id = session.session_id
-        [(state, any_left)] = self.all(_AT_REST, (id,))
-        deliveries = [*self._take_queue(id, leader.id), leader] if any_left else [leader]
-        for delivery in deliveries:
-            self._log_input(session, delivery)
-        return deliveries if session.role == Role.ASSIGNMENT else [leader], state or "{}"
+        rows = self.all("SELECT id, body FROM queue WHERE session = ? ORDER BY seq", (id,))
+        left = [converter.structure(json.loads(body), Delivery) for other, body in rows if other != leader.id]
+        if rows:
+            self.all("DELETE FROM queue WHERE session = ?", (id,))
+        self.append(id, INPUT, [_body(session, delivery) for delivery in (*left, leader)])
+        return [*left, leader] if session.role == Role.ASSIGNMENT else [leader], self.state(id)
 
     def enter(self, session: Snapshot, deliveries: Sequence[Delivery]) -> str:
         """Move deliveries from the queue into the history, and return the Session's state."""
@@ -77,7 +76,7 @@ class SessionLog(Database):
         for delivery in deliveries:
             key = (id, delivery.id)
             if self.writes("DELETE FROM queue WHERE session = ? AND id = ?", key) or self.writes(_NEW, key):
-                self._log_input(session, delivery)
+                self.append(id, INPUT, [_body(session, delivery)])
         return self.state(id)
 
     def has(self, session: str, delivery: str) -> bool:
@@ -91,7 +90,8 @@ class SessionLog(Database):
 
     def append(self, session: str, kind: str, texts: Sequence[str]) -> None:
         for text in texts:
-            self.execute(_APPEND, (session, self._now(), kind, well_formed(text)))
+            row = (session, self._now(), kind, well_formed(text))
+            self.all("INSERT INTO log (session, at, kind, text) VALUES (?,?,?,?)", row)
 
     def recall(self, session: str, kind: str, limit: int) -> list[str]:
         sql = "SELECT text FROM log WHERE session = ? AND kind = ? ORDER BY seq DESC LIMIT ?"
@@ -101,14 +101,6 @@ class SessionLog(Database):
         sql = "SELECT seq, at, kind, text FROM log WHERE session = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
         rows = reversed(self.all(sql, (session, 2**63 - 1 if before is None else before, limit)))
         return [LogEntry(seq, at, kind, clip(_shown(kind, text), 4000)) for seq, at, kind, text in rows]
-
-    def _take_queue(self, session: str, but: str) -> list[Delivery]:
-        rows = self.all("SELECT id, body FROM queue WHERE session = ? ORDER BY seq", (session,))
-        self.all("DELETE FROM queue WHERE session = ?", (session,))
-        return [converter.structure(json.loads(body), Delivery) for id, body in rows if id != but]
-
-    def _log_input(self, session: Snapshot, delivery: Delivery) -> None:
-        self.execute(_APPEND, (session.session_id, self._now(), INPUT, _body(session, delivery)))
 
 
 def _body(session: Snapshot, delivery: Delivery) -> str:
