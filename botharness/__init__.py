@@ -7,14 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .agents.model import ModelAgent as ModelAgent
     from .engines.local import LocalEngine
-    from .engines.model import ModelAgent as ModelAgent
-    from .engines.protocol import WorkspaceGrant
     from .engines.turn import Turn
     from .errors import Refused
     from .host import Host
-    from .inbox.policy import Arrival, ChannelMode, Draft, Policy, Source, Wake
-    from .items import (
+    from .kernel.journal import AuditEntry, Fact, Transition
+    from .kernel.repairs import Repair, RepairKind
+    from .machines.liveness import Liveness
+    from .modules.inbox.policy import Arrival, ChannelMode, Draft, Policy, Source, Wake
+    from .modules.messaging.accounts import ServiceGrant
+    from .modules.registry.usage import Tokens
+    from .tools.assignments import AssignmentInfo
+    from .values.cursors import Page
+    from .values.items import (
         Actor,
         ActorKind,
         Ask,
@@ -31,13 +37,8 @@ if TYPE_CHECKING:
         RevisionKind,
         Undelivered,
     )
-    from .journal import AuditEntry, Fact, Transition
-    from .machines.liveness import Liveness
-    from .messaging.accounts import ServiceGrant
-    from .registry.usage import Tokens
-    from .repairs import Repair, RepairKind
-    from .text import TextPage
-    from .tools.assignments import AssignmentInfo, Page
+    from .values.sessions import WorkspaceGrant
+    from .values.text import TextPage
 
 # ModelAgent is left out because it needs the `ai` extra, and `import *` must work without that.
 __all__ = [
@@ -81,26 +82,27 @@ __all__ = [
 ]
 
 _HOMES = {
-    ".engines.model": "ModelAgent",
+    ".agents.model": "ModelAgent",
     ".engines.local": "LocalEngine",
-    ".engines.protocol": "WorkspaceGrant",
+    ".values.sessions": "WorkspaceGrant",
     ".engines.turn": "Turn",
     ".errors": "Refused",
     ".host": "Host",
-    ".inbox.policy": "Arrival ChannelMode Draft Policy Source Wake",
-    ".journal": "AuditEntry Fact Transition",
-    ".registry.usage": "Tokens",
-    ".text": "TextPage",
-    ".tools.assignments": "AssignmentInfo Page",
+    ".modules.inbox.policy": "Arrival ChannelMode Draft Policy Source Wake",
+    ".kernel.journal": "AuditEntry Fact Transition",
+    ".modules.registry.usage": "Tokens",
+    ".values.text": "TextPage",
+    ".tools.assignments": "AssignmentInfo",
+    ".values.cursors": "Page",
     ".machines.liveness": "Liveness",
-    ".messaging.accounts": "ServiceGrant",
-    ".repairs": "Repair RepairKind",
+    ".modules.messaging.accounts": "ServiceGrant",
+    ".kernel.repairs": "Repair RepairKind",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        home = next((home for home, names in _HOMES.items() if name in names.split()), ".items")
+        home = next((home for home, names in _HOMES.items() if name in names.split()), ".values.items")
         if name not in (*__all__, "ModelAgent"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(home, __name__), name)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .kernel import Kernel
+from .kernel.kernel import Kernel
 from .schema import DATABASE
 
 

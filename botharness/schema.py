@@ -1,11 +1,11 @@
 """The format of `botharness.db`. Each module declares its own tables; a Schema Generation is all of them."""
 
-from . import events
-from .assignments import ask, assignment, intent
-from .inbox import admission, chains, ledger, policy
-from .messaging import accounts, conversations, ingress, outbox
-from .orchestrator import orchestrator
-from .registry import bots, grants, memories, sessions, usage
+from .kernel import events
+from .modules.assignments import ask, assignment, intent
+from .modules.inbox import admission, chains, ledger, policy
+from .modules.messaging import accounts, conversations, ingress, outbox
+from .modules.orchestrator import orchestrator
+from .modules.registry import bots, grants, memories, sessions, usage
 from .store import store
 from .store.database import Format
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..errors import Refused
-from ..text import printable
+from ..values.text import printable
 from . import commands
 
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from ..text import printable
+from ..values.text import printable
 
 
 class _Printable(logging.Formatter):

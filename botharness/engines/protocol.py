@@ -19,8 +19,11 @@ from typing import Any, Protocol
 
 from attrs import frozen
 
-from ..clock import Clock
-from ..items import Ask, Item
+from ..values.clock import Clock
+from ..values.items import Ask, Item
+from ..values.sessions import LogEntry as LogEntry
+from ..values.sessions import WorkspaceGrant as WorkspaceGrant
+from ..values.wire import omit_defaults
 
 
 class Role(StrEnum):
@@ -53,19 +56,6 @@ class Outcome(StrEnum):
     COMPLETED = "completed"
     ERROR = "error"
     INTERRUPTED = "interrupted"
-
-
-@frozen(kw_only=True)
-class WorkspaceGrant:
-    """Leave for a bot's Assignments to work in one folder. `shell` is sandboxed unless `unconfined_shell`."""
-
-    id: str
-    bot: str
-    folder: Path
-    write: bool = False
-    shell: bool = False
-    network: bool = False
-    unconfined_shell: bool = False
 
 
 @frozen(kw_only=True)
@@ -105,6 +95,9 @@ class Delivery:
     items: tuple[Item, ...]
     recovery: bool = False
     committed: tuple[CommittedCall, ...] = ()
+
+
+omit_defaults(Delivery)
 
 
 @frozen
@@ -186,16 +179,6 @@ class TokensUsed:
 
 
 EngineEvent = Accepted | TurnStarted | StepStarted | TurnEnded | RunEnded | SubagentChanged | TokensUsed
-
-
-@frozen
-class LogEntry:
-    """One event of a Session's log. `seq` rises, not always by one."""
-
-    seq: int
-    at: float
-    kind: str
-    text: str
 
 
 class NotAccepted(Exception):

@@ -10,22 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
-from ..clock import Clock
 from ..errors import Refused, first_cause, invalid
-from ..items import Ask, Item
 from ..tools.base import Tool
-from ..wire import dumps, result_json
-from .protocol import (
-    Delivery,
-    Outcome,
-    Role,
-    Snapshot,
-    SubagentChanged,
-    TokensUsed,
-    ToolCall,
-    TurnEnded,
-    WorkspaceGrant,
-)
+from ..values.clock import Clock
+from ..values.items import Ask, Item
+from ..values.sessions import WorkspaceGrant
+from ..values.wire import dumps, result_json
+from .protocol import Delivery, Outcome, Role, Snapshot, SubagentChanged, TokensUsed, ToolCall, TurnEnded
 
 Result = TypeVar("Result")
 Agent = Callable[["Turn"], Awaitable[str | TurnEnded | None]]

@@ -6,21 +6,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from typing import Self
 
-from ..assignments.assignment import GRACE_SECONDS
-from ..clock import Clock, SystemClock, wait
 from ..engines.protocol import Engine
 from ..errors import Refused
-from ..inbox.policy import Policy
-from ..items import Actor, ActorKind
-from ..journal import AuditEntry, Fact, Transition
-from ..kernel import Kernel
+from ..kernel.journal import AuditEntry, Fact, Transition
+from ..kernel.kernel import Kernel
 from ..memory import Memory
+from ..modules.assignments.assignment import GRACE_SECONDS
+from ..modules.inbox.policy import Policy
 from ..profile import Reader
 from ..schema import DATABASE
 from ..store.lease import Lease
 from ..store.threads import to_its_end
 from ..telemetry import reporting
-from ..text import checked_int, checked_name, checked_offset, checked_path
+from ..values.clock import Clock, SystemClock, wait
+from ..values.items import Actor, ActorKind
+from ..values.text import checked_int, checked_name, checked_offset, checked_path
 from .engine_link import EngineLink
 from .memory_link import MemoryLink
 from .pump import Pump

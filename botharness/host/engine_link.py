@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..clock import Clock, wait
-from ..effects import Cancel, Deliver, Errand, ReadFile, ReadLog, UseMemory
-from ..engines.protocol import Delivery, Engine, EngineEvent, Finding, NotAccepted, ToolCall, WorkspaceGrant
+from ..engines.protocol import Delivery, Engine, EngineEvent, Finding, NotAccepted, ToolCall
 from ..errors import Refused
-from ..items import Ask
+from ..kernel.effects import Cancel, Deliver, Errand, ReadFile, ReadLog, UseMemory
 from ..profile import Reader
-from .errands import read_file, read_log
+from ..values.clock import Clock, wait
+from ..values.items import Ask
+from ..values.sessions import WorkspaceGrant
+from .deferred_calls import read_file, read_log
 from .memory_link import MemoryLink
 from .patience import Patience
 from .pump import Pump

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from attrs import evolve
 
-from .. import ids
-from ..effects import Deliver, UseMemory
 from ..engines.protocol import NotAccepted, Snapshot
 from ..errors import Refused
+from ..kernel.effects import Deliver, UseMemory
 from ..memory import Memory, MemoryRepository
+from ..values import ids
 from .pump import Pump
 
 logger = logging.getLogger("botharness.host")

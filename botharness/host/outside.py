@@ -1,11 +1,11 @@
 """The Host's commands for providers: connecting them, who is heard through them, and Service Grants."""
 
-from ..effects import Send
 from ..errors import Refused, invalid
-from ..kernel import APPLICATION
-from ..messaging.accounts import Allowance, ServiceGrant, Stranger
+from ..kernel.effects import Send
+from ..kernel.kernel import APPLICATION
+from ..modules.messaging.accounts import Allowance, ServiceGrant, Stranger
 from ..providers.protocol import Provider
-from ..text import checked_name
+from ..values.text import checked_name
 from .core import Core
 from .engine_link import EngineLink
 from .provider_link import ProviderLink

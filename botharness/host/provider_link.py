@@ -8,11 +8,9 @@ from functools import partial
 
 from attrs import evolve
 
-from ..clock import Clock, wait
-from ..effects import Send
 from ..errors import Refused, invalid
-from ..items import Attachment
-from ..messaging.attachments import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, store_bytes
+from ..kernel.effects import Send
+from ..modules.messaging.attachments import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, store_bytes
 from ..providers.protocol import (
     AttachmentReference,
     InboundEvent,
@@ -23,7 +21,9 @@ from ..providers.protocol import (
     SendOutcome,
     SendUnknown,
 )
-from ..text import MAX_NAME_CHARS, checked_name, checked_text, clip, well_formed
+from ..values.clock import Clock, wait
+from ..values.items import Attachment
+from ..values.text import MAX_NAME_CHARS, checked_name, checked_text, clip, well_formed
 from .pump import Pump
 
 SEND_SECONDS = 120.0

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..clock import Clock, Timer
-from ..effects import Alarm, Replied, Unanswered
 from ..errors import Refused
-from ..items import Message
-from ..kernel import Kernel
+from ..kernel.effects import Alarm, Replied, Unanswered
+from ..kernel.kernel import Kernel
 from ..store.threads import wait_out
 from ..store.writer import Writer
+from ..values.clock import Clock, Timer
+from ..values.items import Message
 
 Result = TypeVar("Result")
 

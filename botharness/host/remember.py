@@ -2,10 +2,10 @@
 
 import os
 
-from ..kernel import APPLICATION
+from ..kernel.kernel import APPLICATION
 from ..memory import Memory
-from ..registry.memories import already_attached
-from ..text import checked_name, checked_path, checked_text
+from ..modules.registry.memories import already_attached
+from ..values.text import checked_name, checked_path, checked_text
 from .core import Core
 
 

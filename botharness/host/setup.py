@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 
-from ..engines.protocol import WorkspaceGrant
 from ..errors import invalid
-from ..inbox.policy import ChannelMode, Source, Wake
-from ..kernel import APPLICATION
-from ..text import checked_int, checked_name, checked_path, checked_text, well_formed
+from ..kernel.kernel import APPLICATION
+from ..modules.inbox.policy import ChannelMode, Source, Wake
 from ..tools.base import checked_choice
+from ..values.sessions import WorkspaceGrant
+from ..values.text import checked_int, checked_name, checked_path, checked_text, well_formed
 from .core import Core
 
 MAX_ASSIGNMENT_LIMIT = 32

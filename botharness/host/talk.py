@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 
 from ..errors import Refused, invalid
-from ..inbox.policy import ChannelMode
-from ..items import Actor, ActorKind, Attachment, Message, RevisionKind
-from ..kernel import APPLICATION
-from ..messaging.attachments import MAX_ATTACHMENTS, Upload, read_bytes, store_upload
-from ..messaging.posts import Post
-from ..text import checked_int, checked_name, checked_names, checked_text
-from ..tools.assignments import Page
+from ..kernel.kernel import APPLICATION
+from ..modules.inbox.policy import ChannelMode
+from ..modules.messaging.attachments import MAX_ATTACHMENTS, Upload, read_bytes, store_upload
+from ..modules.messaging.posts import Post
 from ..tools.base import checked_choice
 from ..tools.messaging import ChannelInfo
+from ..values.cursors import Page
+from ..values.items import Actor, ActorKind, Attachment, Message, RevisionKind
+from ..values.text import checked_int, checked_name, checked_names, checked_text
 from .core import Core, human
 
 MAX_READ = 10_000

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from .. import ids
 from ..errors import invalid
-from ..items import Ask
-from ..kernel import APPLICATION
-from ..registry.usage import Tokens
-from ..repairs import Repair
-from ..text import checked_name, checked_text
+from ..kernel.kernel import APPLICATION
+from ..kernel.repairs import Repair
+from ..modules.registry.usage import Tokens
 from ..tools import ListAssignments, parse_tool
-from ..tools.assignments import AssignmentInfo, Page
+from ..tools.assignments import AssignmentInfo
+from ..values import ids
+from ..values.cursors import Page
+from ..values.items import Ask
+from ..values.text import checked_name, checked_text
 from .core import Core, human
 
 

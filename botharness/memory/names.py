@@ -4,7 +4,7 @@ import re
 from unicodedata import category, normalize
 
 from ..errors import Refused, invalid
-from ..text import byte_length, clip
+from ..values.text import byte_length, clip
 
 MAX_PATH_BYTES = 1024
 MAX_NAME_BYTES = 255

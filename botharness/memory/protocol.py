@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 from attrs import evolve, field, frozen
 
-from ..items import Actor
 from ..tools.assignments import MemoryAccess
 from ..tools.base import Tool, as_given
 from ..tools.memory import Committed, Mutation
+from ..values.items import Actor
 
 
 @frozen

@@ -12,9 +12,7 @@ from typing import Any, Self, TypeVar, cast
 from attrs import evolve
 
 from ..errors import Refused, invalid
-from ..items import Actor, ActorKind
-from ..text import checked_int, checked_name, clip
-from ..tools.assignments import MemoryAccess, Page
+from ..tools.assignments import MemoryAccess
 from ..tools.base import Tool, checked_choice, parse_tool
 from ..tools.memory import (
     ABSENT,
@@ -35,7 +33,10 @@ from ..tools.memory import (
     Mutation,
     Revision,
 )
-from ..wire import dumps
+from ..values.cursors import Page
+from ..values.items import Actor, ActorKind
+from ..values.text import checked_int, checked_name, clip
+from ..values.wire import dumps
 from .names import MAX_PATH_BYTES, file_path, folder_path
 from .protocol import (
     AfterListener,

@@ -9,12 +9,12 @@ from pathlib import Path
 import apsw
 
 from ..errors import Refused
-from ..kernel import Kernel
+from ..kernel.kernel import Kernel
 from ..profile import Reader
 from ..schema import DATABASE
 from ..store.database import STORAGE_ERRORS, storage_refusal
 from ..store.lease import LOCK
-from ..text import checked_path
+from ..values.text import checked_path
 
 Folder = str | os.PathLike[str]
 

@@ -18,13 +18,13 @@ from cattrs import BaseValidationError
 
 from ..engines.local import log
 from ..errors import Refused
-from ..kernel import APPLICATION, Kernel
-from ..messaging.attachments import ATTACHMENTS, sync_folder
+from ..kernel.kernel import APPLICATION, Kernel
+from ..modules.messaging.attachments import ATTACHMENTS, sync_folder
 from ..schema import DATABASE, FORMAT, LAST_ID
 from ..store.database import Database, create_private
 from ..store.lease import LOCK, Lease
-from ..text import checked_name, checked_path, clip
-from ..wire import converter, to_json
+from ..values.text import checked_name, checked_path, clip
+from ..values.wire import converter, to_json
 from .access import Folder, existing, reading, refusing
 from .files import MANIFEST, attachments_in, damage_in, make_private, sha256_of
 from .histories import HISTORIES, NAME_PATTERN, copy_histories

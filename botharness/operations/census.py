@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..kernel import Kernel
+from ..kernel.kernel import Kernel
 from ..machines import MACHINES
 
 TABLES = {

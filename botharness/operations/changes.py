@@ -6,7 +6,7 @@ from attrs import fields, frozen
 
 from ..errors import Refused, invalid
 from ..host import Host
-from ..text import checked_name, checked_text
+from ..values.text import checked_name, checked_text
 
 
 @frozen

@@ -18,7 +18,7 @@ from ..errors import Refused
 from ..host import Host
 from ..store.database import create_private
 from ..store.lease import Lease
-from ..wire import converter, dumps
+from ..values.wire import converter, dumps
 from .access import Folder, existing, is_leased, refusing
 from .changes import Change
 from .prune import Progress, Pruned, Retention, prune

@@ -13,10 +13,10 @@ from attrs import frozen
 from ..engines.local import log
 from ..errors import Refused
 from ..invariants import breaches
-from ..journal import SUBJECT_KINDS
-from ..kernel import Kernel
+from ..kernel.journal import SUBJECT_KINDS
+from ..kernel.kernel import Kernel
 from ..machines import MACHINES
-from ..messaging.attachments import ATTACHMENTS
+from ..modules.messaging.attachments import ATTACHMENTS
 from ..schema import DATABASE
 from ..store.database import Database
 from .access import Folder, existing, reading

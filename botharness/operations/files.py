@@ -3,7 +3,7 @@
 from hashlib import file_digest
 from pathlib import Path
 
-from ..kernel import Kernel
+from ..kernel.kernel import Kernel
 from ..store.database import Database, create_private
 
 MANIFEST = "backup.json"

@@ -4,19 +4,19 @@ import heapq
 
 from attrs import frozen
 
-from .. import ids
-from ..assignments.directory import shelves
-from ..cursors import page_size, paged, position
-from ..engines.protocol import WorkspaceGrant
 from ..errors import Refused
-from ..events import SourceEvent
-from ..kernel import Kernel
+from ..kernel.events import SourceEvent
+from ..kernel.kernel import Kernel
 from ..machines.liveness import Liveness
-from ..messaging.accounts import Allowance, ServiceGrant
-from ..messaging.conversations import Conversation, Place
-from ..text import clip
-from ..tools.assignments import AssignmentInfo, Page
+from ..modules.assignments.directory import shelves
+from ..modules.messaging.accounts import Allowance, ServiceGrant
+from ..modules.messaging.conversations import Conversation, Place
+from ..tools.assignments import AssignmentInfo
 from ..tools.base import checked_choice
+from ..values import ids
+from ..values.cursors import Page, page_size, paged, position
+from ..values.sessions import WorkspaceGrant
+from ..values.text import clip
 
 PAGE = 50
 SHOWN_CHARS = 4000

@@ -10,15 +10,15 @@ from typing import Any
 
 from attrs import field, frozen
 
-from .. import ids
 from ..engines.local import log
 from ..errors import invalid
 from ..host import Host
-from ..kernel import APPLICATION, Kernel
-from ..messaging.attachments import ATTACHMENTS
+from ..kernel.kernel import APPLICATION, Kernel
+from ..modules.messaging.attachments import ATTACHMENTS
 from ..store.database import Database
-from ..text import checked_name
-from ..wire import dumps
+from ..values import ids
+from ..values.text import checked_name
+from ..values.wire import dumps
 from .access import Folder, existing, reading, refusing
 from .census import PRUNED_ROWS, TABLES
 from .files import attachments_in

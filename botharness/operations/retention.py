@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..kernel import Kernel
+from ..kernel.kernel import Kernel
 
 # Each query gives Source Events that unfinished work will read. Channel talk that woke nobody is not such work.
 _OPEN_WORK = (

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from ..events import Kind
-from ..items import ActorKind
-from ..text import clip, printable
+from ..kernel.events import Kind
+from ..values.items import ActorKind
+from ..values.text import clip, printable
 from .trace import Party, Said, Story
 
 _CHARS = 60

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from attrs import frozen
 
-from .. import ids
-from ..inbox.admission import Lane
-from ..kernel import Kernel
+from ..kernel.kernel import Kernel
 from ..machines.orchestrator import IDLE
+from ..modules.inbox.admission import Lane
+from ..values import ids
 from .access import is_leased
 
 WAITS: dict[str, str] = {

@@ -9,18 +9,18 @@ from typing import Any
 
 from attrs import frozen
 
-from .. import ids
 from ..errors import Refused
-from ..events import Kind, SourceEvent
-from ..items import ActorKind
-from ..journal import SUBJECT_KINDS
-from ..kernel import Kernel
+from ..kernel.events import Kind, SourceEvent
+from ..kernel.journal import SUBJECT_KINDS
+from ..kernel.kernel import Kernel
 from ..machines import admission, delivery, liveness, outbox
 from ..machines.ask import ANSWERING, OPEN
-from ..messaging.conversations import Place
-from ..registry.usage import Tokens
-from ..text import clip
+from ..modules.messaging.conversations import Place
+from ..modules.registry.usage import Tokens
 from ..tools.assignments import AssignmentInfo
+from ..values import ids
+from ..values.items import ActorKind
+from ..values.text import clip
 from .census import TABLES
 from .listings import SHOWN_CHARS, sender_of, title_of
 from .status import WAITS

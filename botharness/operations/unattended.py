@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from typing import cast
 
-from ..clock import SystemClock
-from ..effects import Cancel
 from ..errors import Refused
 from ..host import Host
 from ..host.engine_link import EngineLink
 from ..host.pump import Pump
-from ..kernel import Kernel
+from ..kernel.effects import Cancel
+from ..kernel.kernel import Kernel
 from ..schema import DATABASE
 from ..store.lease import Lease
+from ..values.clock import SystemClock
 from .access import Folder, existing, reading
 from .files import MANIFEST
 

@@ -2,9 +2,9 @@
 
 from attrs import frozen
 
-from .. import ids
-from ..kernel import Kernel
-from ..text import clip
+from ..kernel.kernel import Kernel
+from ..values import ids
+from ..values.text import clip
 
 MAX_SUBAGENTS = 200
 _TOP = 10

@@ -3,7 +3,7 @@
 import logging
 
 from ..errors import Refused
-from ..text import printable
+from ..values.text import printable
 from .payloads import encode
 from .protocol import InboundEvent, ProviderHost, WebhookResponse
 

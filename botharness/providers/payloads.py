@@ -8,7 +8,7 @@ from cattrs import BaseValidationError, Converter, transform_error
 from cattrs.v import format_exception
 
 from ..errors import Refused
-from ..text import clip, well_formed
+from ..values.text import clip, well_formed
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from typing import Protocol, runtime_checkable
 
 from attrs import field, frozen
 
-from ..clock import Clock
+from ..values.clock import Clock
 
 
 @frozen(kw_only=True)

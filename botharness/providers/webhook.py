@@ -14,7 +14,7 @@ from attrs import frozen
 from cattrs.gen import make_dict_structure_fn
 
 from ..errors import Refused, invalid, needs_extra
-from ..text import MAX_NAME_CHARS, checked_name
+from ..values.text import MAX_NAME_CHARS, checked_name
 from .intake import MAX_BODY_BYTES, Intake
 from .payloads import Unfit, converter, encode, parse, unreadable
 from .protocol import (

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..effects import Effect
 from ..errors import Refused
+from ..kernel.effects import Effect
 from .buffers import Buffer, Inserts
 from .caches import Cache, Remembered
 from .database import Database, Format

@@ -1,10 +1,10 @@
 """The stable fields of a journal line, which logs and spans share."""
 
-from .. import ids
-from ..events import Kind
-from ..journal import Fact, Transition
-from ..kernel import Kernel
-from ..text import clip
+from ..kernel.events import Kind
+from ..kernel.journal import Fact, Transition
+from ..kernel.kernel import Kernel
+from ..values import ids
+from ..values.text import clip
 
 TEXT_CHARS = 2000
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Protocol
 
-from ..journal import AuditEntry, Fact, Transition
-from ..kernel import Kernel
+from ..kernel.journal import AuditEntry, Fact, Transition
+from ..kernel.kernel import Kernel
 from ..profile import Reader
 from .logs import Logs
 

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from ..journal import AuditEntry, Fact, Transition
-from ..kernel import Kernel
+from ..kernel.journal import AuditEntry, Fact, Transition
+from ..kernel.kernel import Kernel
 from .fields import fields_of
 
 journal_log = logging.getLogger("botharness.journal")

@@ -9,12 +9,12 @@ import apsw
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
-from .. import ids
-from ..journal import AuditEntry, Fact, Transition
-from ..kernel import Kernel
+from ..kernel.journal import AuditEntry, Fact, Transition
+from ..kernel.kernel import Kernel
 from ..store.database import create_private
+from ..values import ids
 from .fields import fields_of
-from .stretches import stretch_ended_by
+from .spans import stretch_ended_by
 
 TRACES = "traces.db"
 MAX_TRACES = 100_000

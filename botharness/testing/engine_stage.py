@@ -10,7 +10,6 @@ from uuid import NAMESPACE_URL, uuid5
 
 from attrs import frozen
 
-from ..clock import SystemClock
 from ..engines.protocol import (
     Accepted,
     Delivery,
@@ -24,13 +23,14 @@ from ..engines.protocol import (
     ToolCall,
     TurnEnded,
     TurnStarted,
-    WorkspaceGrant,
 )
 from ..errors import Refused
-from ..items import Actor, ActorKind, Ask, Item, Message, Request, RequestMode
-from ..text import TextPage
 from ..tools import InboxRead, parse_tool
 from ..tools.assignments import Reported
+from ..values.clock import SystemClock
+from ..values.items import Actor, ActorKind, Ask, Item, Message, Request, RequestMode
+from ..values.sessions import WorkspaceGrant
+from ..values.text import TextPage
 from .engine_puppet import Cue, marks_in
 
 Event = TypeVar("Event", bound=EngineEvent)

@@ -6,18 +6,8 @@ from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import Any, cast
 
-from ..engines.protocol import (
-    Delivery,
-    Engine,
-    EngineEvent,
-    EngineHost,
-    Finding,
-    LogEntry,
-    NotAccepted,
-    Role,
-    Snapshot,
-    ToolCall,
-)
+from ..engines.protocol import Delivery, Engine, EngineEvent, EngineHost, Finding, NotAccepted, Role, Snapshot, ToolCall
+from ..values.sessions import LogEntry
 
 _Fault = Callable[[Snapshot, Delivery], Awaitable[None]]
 

@@ -12,14 +12,14 @@ from typing import Any, Self
 
 import apsw
 
-from ..assignments.assignment import GRACE_SECONDS
-from ..clock import Timer
 from ..engines.local import LocalEngine
 from ..engines.protocol import Engine
 from ..engines.turn import Agent
 from ..errors import Refused, invalid
 from ..host import Host
-from ..text import checked_int
+from ..modules.assignments.assignment import GRACE_SECONDS
+from ..values.clock import Timer
+from ..values.text import checked_int
 from .clock import VirtualClock
 from .faulty_engine import FaultyEngine
 

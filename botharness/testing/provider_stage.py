@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from attrs import evolve, frozen
 
-from ..clock import Clock, SystemClock
 from ..providers.protocol import InboundEvent, InboundMessage, Outgoing, Provider, ReplyRoute, Sender
+from ..values.clock import Clock, SystemClock
 
 
 class Fault(StrEnum):

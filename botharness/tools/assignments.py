@@ -2,17 +2,17 @@
 
 from enum import StrEnum
 from pathlib import PurePath
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from attrs import field, frozen
 
-from ..engines.protocol import LogEntry, WorkspaceGrant
-from ..items import ReportState, RequestMode
 from ..machines.liveness import Liveness
-from ..text import TextPage
+from ..values.cursors import Page
+from ..values.items import ReportState, RequestMode
+from ..values.sessions import LogEntry, WorkspaceGrant
+from ..values.text import TextPage
 from .base import Tool, as_given
 
-Row = TypeVar("Row")
 Cause = Annotated[str | None, "The id of the item that this is for. Needed when the turn holds several people's work."]
 SessionId = Annotated[str, "The Assignment's Session id."]
 
@@ -37,14 +37,6 @@ class Order(StrEnum):
 class MemoryAccess(StrEnum):
     READ = "read"
     READ_WRITE = "read-write"
-
-
-@frozen
-class Page(Generic[Row]):
-    """Part of a listing. Pass `cursor` back for the next part; it is None at the end."""
-
-    items: tuple[Row, ...]
-    cursor: str | None
 
 
 @frozen

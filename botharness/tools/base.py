@@ -12,7 +12,7 @@ import attrs
 import cattrs
 
 from ..errors import Refused, invalid
-from ..text import checked_text, clip, well_formed
+from ..values.text import checked_text, clip, well_formed
 
 Result = TypeVar("Result", covariant=True)
 Choice = TypeVar("Choice", bound=StrEnum)

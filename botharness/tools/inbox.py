@@ -6,8 +6,8 @@ from typing import Annotated
 from attrs import field, frozen
 
 from ..machines.admission import Attention
-from ..text import TextPage
-from .assignments import Page
+from ..values.cursors import Page
+from ..values.text import TextPage
 from .base import Tool, as_given
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from attrs import field, frozen
 
-from ..items import Actor
-from .assignments import Page
+from ..values.cursors import Page
+from ..values.items import Actor
 from .base import Tool
 
 ABSENT = "absent"

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from attrs import field, frozen
 
-from ..items import RevisionKind
-from ..text import TextPage
-from .assignments import Cause, Page
+from ..values.cursors import Page
+from ..values.items import RevisionKind
+from ..values.text import TextPage
+from .assignments import Cause
 from .base import Tool, as_given
 
 

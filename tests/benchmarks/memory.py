@@ -14,9 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from botharness.items import Actor, ActorKind
 from botharness.memory import Caller, Memory
 from botharness.memory.git import GitProvider, adopt
+from botharness.values.items import Actor, ActorKind
 
 ROUNDS = 40
 chance = random.Random(1)

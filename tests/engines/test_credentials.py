@@ -1,8 +1,8 @@
 import pytest
 
-from botharness.engines.credentials import HIDDEN, Credentials
-from botharness.engines.prompts import render_item, render_result
-from botharness.items import Message
+from botharness.agents.credentials import HIDDEN, Credentials
+from botharness.agents.prompts import render_item, render_result
+from botharness.values.items import Message
 
 from .test_prompts import SAM, body
 

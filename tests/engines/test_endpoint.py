@@ -1,7 +1,7 @@
 import pytest
 
 from botharness import Refused
-from botharness.engines.endpoint import checked_base_url
+from botharness.agents.endpoint import checked_base_url
 
 URL = "http://127.0.0.1:8080/v1"
 

@@ -4,9 +4,9 @@ from attrs import evolve, frozen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from botharness.engines.prompts import SHOWN_ASKS, render_input, render_item, render_result, role_prompt
-from botharness.engines.protocol import CommittedCall, Role, Snapshot, WorkspaceGrant
-from botharness.items import (
+from botharness.agents.prompts import SHOWN_ASKS, render_input, render_item, render_result, role_prompt
+from botharness.engines.protocol import CommittedCall, Role, Snapshot
+from botharness.values.items import (
     Actor,
     ActorKind,
     Ask,
@@ -22,6 +22,7 @@ from botharness.items import (
     RevisionKind,
     Undelivered,
 )
+from botharness.values.sessions import WorkspaceGrant
 
 SAM = Actor("h1", ActorKind.HUMAN)
 BREAKS = ["\n", "\r", "\r\n", "\x0b", "\x0c", "\x1c", "\x85", "\u2028", "\u2029"]

@@ -8,9 +8,9 @@ import sys
 from multiprocessing import get_context
 
 from botharness.errors import Refused
-from botharness.items import Actor, ActorKind
 from botharness.memory import Caller, Memory
 from botharness.memory.git import GitProvider, create_or_adopt
+from botharness.values.items import Actor, ActorKind
 
 _context = get_context("forkserver")
 _context.set_forkserver_preload([__name__])

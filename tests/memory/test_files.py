@@ -1,7 +1,7 @@
 import pytest
 
-from botharness.items import Actor, ActorKind
 from botharness.memory import Caller
+from botharness.values.items import Actor, ActorKind
 
 from .conftest import paths, refusal
 

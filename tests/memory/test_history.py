@@ -1,4 +1,4 @@
-from botharness.items import Actor, ActorKind
+from botharness.values.items import Actor, ActorKind
 
 from .conftest import refusal
 

@@ -9,12 +9,12 @@ import pytest
 from attrs import evolve
 
 from botharness.errors import Refused
-from botharness.items import Actor, ActorKind
 from botharness.memory import Caller, Memory, tools_for
 from botharness.memory.git import GitProvider
 from botharness.tools import Reply, parse_tool
 from botharness.tools.memory import MEMORY_TOOLS, MemoryDelete, MemoryRead, MemoryWrite
-from botharness.wire import result_json
+from botharness.values.items import Actor, ActorKind
+from botharness.values.wire import result_json
 
 from .conftest import refusal
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from botharness.inbox.admission import Lane
+from botharness.modules.inbox.admission import Lane
 from botharness.operations import listings
 from botharness.operations.access import reading
 from botharness.operations.sequence import to_sequence

@@ -1,8 +1,8 @@
 import pytest
 
-from botharness.clock import SystemClock
 from botharness.providers.feishu import FeishuProvider
 from botharness.testing.provider_kit import RecordingHost
+from botharness.values.clock import SystemClock
 
 from .feishu_mock import FeishuMock
 

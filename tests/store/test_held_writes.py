@@ -11,7 +11,7 @@ from unittest.mock import patch
 import pytest
 
 from botharness import Refused
-from botharness.kernel import Kernel
+from botharness.kernel.kernel import Kernel
 from botharness.store import shortlist
 from botharness.testing.checker.model import Model
 from botharness.testing.checker.world import SEAL, VOLATILE

@@ -2,8 +2,8 @@
 
 import pytest
 
-from botharness.text import printable
 from botharness.tools import InboxRead, InspectAssignment, Reply
+from botharness.values.text import printable
 
 from ..team import texts
 

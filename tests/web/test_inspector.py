@@ -9,7 +9,7 @@ import pytest
 from botharness.diagrams import picture_of
 from botharness.diagrams.dot import svg_stamp
 from botharness.machines import MACHINES
-from botharness.text import MAX_TEXT_BYTES
+from botharness.values.text import MAX_TEXT_BYTES
 from botharness.web.inspector import inspecting, viewing
 from botharness.web.inspector.drawings import drawing
 

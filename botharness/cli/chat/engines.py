@@ -6,7 +6,7 @@ from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from ...engines.endpoint import NO_KEY, checked_base_url, checked_key
+from ...agents.endpoint import NO_KEY, checked_base_url, checked_key
 from ...engines.local import LocalEngine
 from ...engines.protocol import Engine
 from ...errors import Refused, invalid, needs_extra
@@ -34,7 +34,7 @@ def build_engine(options: Options) -> Engine:
         from pydantic_ai.models.openai import OpenAIChatModel
         from pydantic_ai.providers.openai import OpenAIProvider
 
-        from ...engines.model import ModelAgent
+        from ...agents.model import ModelAgent
 
     if url:
         model: Model | str = OpenAIChatModel(name, provider=OpenAIProvider(base_url=url, api_key=key))

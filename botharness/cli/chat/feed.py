@@ -7,15 +7,15 @@ from typing import Self
 
 from ...errors import Refused
 from ...host import Host
-from ...items import ActorKind, Ask, Message, Notice, Report
-from ...journal import Fact, Transition
+from ...kernel.journal import Fact, Transition
+from ...kernel.repairs import Repair
 from ...machines.admission import Attention
 from ...machines.delivery import REFUSED, UNCERTAIN
 from ...machines.liveness import HOLDS_SLOT
 from ...machines.orchestrator import Phase
 from ...profile import Reader
-from ...repairs import Repair
-from ...text import clip
+from ...values.items import ActorKind, Ask, Message, Notice, Report
+from ...values.text import clip
 from .terminal import Terminal
 
 SHOWN_MESSAGES = 10

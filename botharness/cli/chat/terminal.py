@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import click
 
 from ...errors import Refused, needs_extra
-from ...text import printable
+from ...values.text import printable
 
 with needs_extra("ai"):
     from prompt_toolkit import PromptSession

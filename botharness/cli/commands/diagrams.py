@@ -14,7 +14,7 @@ def diagrams(folder: Path, check: bool) -> None:
     Writes Mermaid, DOT and a Markdown page to FOLDER (by default ./diagrams), and SVG if Graphviz is installed.
     """
     from ...diagrams import stale_diagrams, write_diagrams
-    from ...text import printable
+    from ...values.text import printable
 
     if not check:
         for path in write_diagrams(folder):

@@ -1,4 +1,4 @@
-"""`botharness serve`: its options. The work is in `botharness.cli.serve`."""
+"""`botharness serve`: its options. The work is in `botharness.serve`."""
 
 from pathlib import Path
 
@@ -19,6 +19,6 @@ def serve(file: Path, check: bool, renew: tuple[str, ...]) -> None:
 
     Whatever the file does not grant or allow is revoked at the start. Ctrl-C or SIGTERM gives running turns 5 s.
     """
-    from ..serve import run
+    from ...serve import run
 
     run(file, check=check, renew=renew)

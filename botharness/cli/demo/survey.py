@@ -8,7 +8,7 @@ from collections import Counter
 from attrs import Factory, define
 from rich.filesize import decimal
 
-from ...text import clip, printable
+from ...values.text import clip, printable
 
 _NAMED = 3
 

@@ -8,7 +8,7 @@ from ...errors import invalid
 from ...operations import changes
 from ...operations.access import reading
 from ...operations.control import submit
-from ...text import MAX_TEXT_BYTES, checked_text
+from ...values.text import MAX_TEXT_BYTES, checked_text
 from .invocation import Invocation
 from .screen import text
 

@@ -16,7 +16,7 @@ from rich.console import Console, RenderableType
 from ...errors import Refused
 from ...operations.access import whoami
 from ...operations.values import as_json
-from ...wire import result_json
+from ...values.wire import result_json
 
 _PIPE_COLUMNS = 160
 _MIN_COLUMNS = 80

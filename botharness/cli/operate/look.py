@@ -8,7 +8,7 @@ from ...operations.access import existing, reading
 from ...operations.sequence import to_sequence
 from ...operations.status import status as status_of
 from ...operations.trace import trace as story_of
-from ...tools.assignments import Page
+from ...values.cursors import Page
 from .invocation import Invocation
 from .screen import Shown, show_asks, show_assignments, show_grants, show_repairs, show_status, text
 from .timeline import show_story

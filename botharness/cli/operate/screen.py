@@ -8,11 +8,11 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from ...kernel.repairs import Repair
 from ...operations.listings import Grants, OpenAsk
 from ...operations.status import Status
-from ...repairs import Repair
-from ...text import clip, printable
 from ...tools.assignments import AssignmentInfo
+from ...values.text import clip, printable
 from .invocation import Invocation
 
 Shown = Iterator[RenderableType]

@@ -5,7 +5,7 @@ import time
 from rich.text import Text
 
 from ...operations.trace import Moved, Said, Story
-from ...text import clip
+from ...values.text import clip
 from .screen import Shown, counted, line, state, table, text
 
 _KINDS = {"message": "bold", "request": "cyan", "ask": "yellow", "report": "magenta", "undelivered": "red"}

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from ...kernel.repairs import Repair
 from ...operations import backup as backups
 from ...operations import listings
 from ...operations import prune as pruning
@@ -21,8 +22,8 @@ from ...operations.changes import Resume
 from ...operations.control import served_at, submit, submit_prune
 from ...operations.doctor import examine
 from ...operations.status import Status, status
-from ...repairs import Repair
-from ...tools.assignments import AssignmentInfo, Page
+from ...tools.assignments import AssignmentInfo
+from ...values.cursors import Page
 from .change import LATER
 from .invocation import Invocation
 from .screen import Shown, counted, show_asks, show_assignments, show_grants, show_repairs, show_status, text

@@ -4,17 +4,33 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ...agents.credentials import Credentials
+from ...agents.model_turn import (
+    Allowance,
+    RunSubagent,
+    entered,
+    subagent_task,
+    untold,
+    use_workspace,
+    with_standing_facts,
+)
+from ...agents.prompts import (
+    SUBAGENT_PROMPT,
+    Undecided,
+    offered_schema,
+    render_input,
+    render_recap,
+    render_result,
+    role_prompt,
+)
+from ...agents.workspace import WORKSPACE_TOOLS, workspace_tools
 from ...errors import Refused, invalid
-from ...items import Item
-from ...text import clip, well_formed
 from ...tools.base import TOOLS, Tool
-from ...wire import result_json
-from ..credentials import Credentials
-from ..model_turn import Allowance, RunSubagent, entered, subagent_task, untold, use_workspace, with_standing_facts
-from ..prompts import SUBAGENT_PROMPT, Undecided, offered_schema, render_input, render_recap, render_result, role_prompt
+from ...values.items import Item
+from ...values.text import clip, well_formed
+from ...values.wire import result_json
 from ..protocol import Role, SubagentChanged
 from ..turn import Turn
-from ..workspace import WORKSPACE_TOOLS, workspace_tools
 from .messages import (
     Call,
     CallResult,

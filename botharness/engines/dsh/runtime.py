@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...agents.credentials import Credentials
 from ...errors import Refused, needs_extra
-from ...text import printable
-from ...wire import converter, to_json
-from ..credentials import Credentials
+from ...values.text import printable
+from ...values.wire import converter, to_json
 from .messages import QUESTIONS, Ended, Question, SessionSpec
 from .settings import Settings
 

@@ -5,21 +5,12 @@ import logging
 from collections.abc import Collection
 from contextlib import AsyncExitStack
 
-from ...clock import wait
 from ...errors import Refused
 from ...store.threads import to_its_end, wait_out
 from ...store.writer import Writer
-from ..protocol import (
-    Accepted,
-    Delivery,
-    EngineHost,
-    Finding,
-    LogEntry,
-    NotAccepted,
-    Primitive,
-    RunEnded,
-    Snapshot,
-)
+from ...values.clock import wait
+from ...values.sessions import LogEntry
+from ..protocol import Accepted, Delivery, EngineHost, Finding, NotAccepted, Primitive, RunEnded, Snapshot
 from ..turn import Agent, checked_agents, enter_agents
 from .log import SessionLog
 from .run import Run

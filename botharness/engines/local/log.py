@@ -8,9 +8,10 @@ from attrs import evolve
 
 from ...errors import Refused
 from ...store.database import Database, Format
-from ...text import clip, well_formed
-from ...wire import converter, dumps, to_json
-from ..protocol import Delivery, LogEntry, Role, Snapshot
+from ...values.sessions import LogEntry
+from ...values.text import clip, well_formed
+from ...values.wire import converter, dumps, to_json
+from ..protocol import Delivery, Role, Snapshot
 
 SESSION_LOG = "sessions.db"
 INPUT = "input"

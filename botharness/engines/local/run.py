@@ -7,11 +7,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from ...clock import Clock
 from ...errors import Refused
-from ...items import Ask
 from ...store.writer import Writer
-from ...text import clip
+from ...values.clock import Clock
+from ...values.items import Ask
+from ...values.sessions import WorkspaceGrant
+from ...values.text import clip
 from ..protocol import (
     Delivery,
     EngineHost,
@@ -24,7 +25,6 @@ from ..protocol import (
     TokensUsed,
     ToolCall,
     TurnStarted,
-    WorkspaceGrant,
 )
 from ..turn import Agent, Turn, run_turn
 from .log import Opening, SessionLog

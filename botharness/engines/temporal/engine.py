@@ -18,7 +18,7 @@ from temporalio.exceptions import TemporalError
 from temporalio.worker import Worker
 
 from ...errors import Refused, invalid
-from ...text import checked_name
+from ...values.text import checked_name
 from ..local import LocalEngine
 from ..local.engine import UNWIND_SECONDS
 from ..protocol import Outcome, Role, TurnEnded

@@ -12,7 +12,7 @@ from uuid import uuid4
 from attrs import Factory, define
 
 from ...errors import Refused
-from ...wire import converter, to_json
+from ...values.wire import converter, to_json
 from ..protocol import Delivery, Outcome, Primitive, Role, SubagentChanged, TokensUsed, ToolCall, TurnEnded
 from ..turn import Turn
 from .messages import DEAD_LINE, RECEIPT, Answer, Call, Frame, Opening, Part, View, join, split

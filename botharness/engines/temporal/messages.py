@@ -13,9 +13,10 @@ from typing import Any, Self, TypeVar
 
 from attrs import frozen
 
-from ...items import Ask
-from ...wire import converter, dumps, to_json
-from ..protocol import Delivery, Snapshot, WorkspaceGrant
+from ...values.items import Ask
+from ...values.sessions import WorkspaceGrant
+from ...values.wire import converter, dumps, to_json
+from ..protocol import Delivery, Snapshot
 
 Value = TypeVar("Value")
 

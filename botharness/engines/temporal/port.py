@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from ...clock import Clock, SystemClock
 from ...errors import Refused
-from ...items import Ask
-from ...text import MAX_TEXT_BYTES
 from ...tools import TOOLS, Tool, parse_tool
-from ...wire import converter, dumps, to_json
-from ..protocol import Delivery, SubagentChanged, TokensUsed, ToolCall, WorkspaceGrant
+from ...values.clock import Clock, SystemClock
+from ...values.items import Ask
+from ...values.sessions import WorkspaceGrant
+from ...values.text import MAX_TEXT_BYTES
+from ...values.wire import converter, dumps, to_json
+from ..protocol import Delivery, SubagentChanged, TokensUsed, ToolCall
 from ..turn import Turn
 from .messages import Answer, Call, Opening
 

@@ -16,8 +16,8 @@ from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from ...errors import Refused
-from ...text import checked_int, checked_name
 from ...tools.base import checked_choice
+from ...values.text import checked_int, checked_name
 from ..local.engine import UNWIND_SECONDS
 from ..protocol import Outcome, Role, TurnEnded
 from ..turn import Agent, Turn, checked_agents, enter_agents, run_turn

@@ -13,8 +13,8 @@ from pygit2 import Blob, Commit, Repository
 from pygit2.enums import SortMode
 
 from ...errors import Refused
-from ...text import MAX_TEXT_BYTES, clip
 from ...tools.memory import Change, ChangeKind, FileEntry
+from ...values.text import MAX_TEXT_BYTES, clip
 from ..names import folded
 from .objects import Delta, deltas_between, deltas_of, head_of, stamp_of
 from .terms import indexed

@@ -10,8 +10,8 @@ from uuid import uuid4
 import pygit2
 
 from ...errors import Refused, invalid
-from ...items import Actor, ActorKind
-from ...text import MAX_TEXT_BYTES
+from ...values.items import Actor, ActorKind
+from ...values.text import MAX_TEXT_BYTES
 from ..names import is_memory_file
 from ..protocol import MemoryRepository, Provenance
 from .checkout import Checkout

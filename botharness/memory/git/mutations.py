@@ -7,8 +7,8 @@ from pygit2 import Commit, Oid, Tree
 from pygit2.enums import FileMode
 
 from ...errors import Refused
-from ...text import MAX_NAME_CHARS, clip
 from ...tools.memory import ABSENT, FileEntry, MemoryDelete, MemoryEdit, MemoryRename, MemoryWrite, Mutation
+from ...values.text import MAX_NAME_CHARS, clip
 from ..markdown import edited, rewritten
 from .catalog import Catalog
 from .checkout import Checkout

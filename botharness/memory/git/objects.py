@@ -9,9 +9,9 @@ from attrs import frozen
 from pygit2 import Commit, Oid, Repository, Signature, Tree
 from pygit2.enums import FileMode
 
-from ...items import Actor, ActorKind
-from ...text import MAX_NAME_CHARS, clip, printable
 from ...tools.memory import ChangeKind
+from ...values.items import Actor, ActorKind
+from ...values.text import MAX_NAME_CHARS, clip, printable
 from ..names import is_memory_file
 from ..protocol import Provenance
 

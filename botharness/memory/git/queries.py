@@ -7,8 +7,6 @@ from unicodedata import normalize
 from pygit2 import Commit, Oid, Tree
 
 from ...errors import Refused, invalid
-from ...text import MAX_TEXT_BYTES, page_of
-from ...tools.assignments import Page
 from ...tools.memory import (
     FileEntry,
     FileText,
@@ -19,6 +17,8 @@ from ...tools.memory import (
     MemorySearch,
     Revision,
 )
+from ...values.cursors import Page
+from ...values.text import MAX_TEXT_BYTES, page_of
 from ..markdown import text_of
 from .catalog import Catalog, searchable_text
 from .checkout import Checkout

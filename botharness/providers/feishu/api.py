@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from attrs import field, frozen
 
-from ...clock import Clock
 from ...errors import Refused
-from ...text import clip, printable
+from ...values.clock import Clock
+from ...values.text import clip, printable
 from ..exchange import Answer, Exchange, NoAnswer, NotSent
 from ..payloads import encode, parse
 from ..protocol import FetchedFile, Outgoing, SendAccepted, SendOutcome, SendRefused, SendUnknown

@@ -10,8 +10,8 @@ import aiohttp
 from google.protobuf.message import DecodeError
 from yarl import URL
 
-from ...clock import Clock, wait
 from ...errors import Refused
+from ...values.clock import Clock, wait
 from ..exchange import NoAnswer, kind_of
 from ..intake import MAX_BODY_BYTES, log
 from ..options import checked_url

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from ...errors import Refused, invalid
-from ...text import checked_name
+from ...values.text import checked_name
 from ..exchange import Exchange, NoAnswer
 from ..intake import MAX_BODY_BYTES, Intake, log
 from ..options import checked_seconds, checked_secret, checked_url

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from attrs import define, field
 
-from ...effects import Cancel
 from ...engines.protocol import (
     Accepted,
     Delivery,
@@ -20,6 +19,7 @@ from ...engines.protocol import (
     TurnEnded,
     TurnStarted,
 )
+from ...kernel.effects import Cancel
 from .steps import require
 
 REMEMBERED_EVENTS = 8

@@ -7,20 +7,20 @@ from unittest.mock import patch
 
 from attrs import evolve, frozen
 
-from ...assignments.ask import AskRow
-from ...assignments.assignment import Assignment
-from ...assignments.intent import Intent
-from ...assignments.runtime import Assignments
-from ...inbox.chains import Chains
-from ...inbox.policy import PolicyInForce
 from ...machines import MACHINES
 from ...machines.admission import PENDING
-from ...messaging.accounts import Accounts
-from ...messaging.outbox import OutboxIntent
+from ...modules.assignments.ask import AskRow
+from ...modules.assignments.assignment import Assignment
+from ...modules.assignments.intent import Intent
+from ...modules.assignments.runtime import Assignments
+from ...modules.inbox.chains import Chains
+from ...modules.inbox.policy import PolicyInForce
+from ...modules.messaging.accounts import Accounts
+from ...modules.messaging.outbox import OutboxIntent
+from ...modules.orchestrator.orchestrator import Orchestrator
+from ...modules.registry.grants import Grants
+from ...modules.registry.memories import Memories
 from ...operations.retention import Plan
-from ...orchestrator.orchestrator import Orchestrator
-from ...registry.grants import Grants
-from ...registry.memories import Memories
 from .coverage import row_type
 
 

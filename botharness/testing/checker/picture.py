@@ -4,8 +4,8 @@ from collections import namedtuple
 from functools import cache, cached_property
 from typing import Any
 
-from ... import ids
 from ...store.store import Store
+from ...values import ids
 
 Rows = dict[Any, Any]
 """A table's rows as named tuples: by id, or by themselves where they have none."""

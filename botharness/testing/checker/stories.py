@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ...effects import Cancel, Deliver, Send
 from ...engines.protocol import ToolCall
+from ...kernel.effects import Cancel, Deliver, Send
 from .model import Model
 from .steps import Violation
 from .traces import Failure, fresh

@@ -12,14 +12,14 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from attrs import define, field
 
-from ... import ids
-from ...effects import Alarm, Cancel, Deliver, Send
 from ...engines.protocol import Delivery, Finding, Primitive, ToolCall
 from ...errors import Refused
-from ...inbox.policy import Policy
-from ...items import Actor, ActorKind
-from ...kernel import Kernel
+from ...kernel.effects import Alarm, Cancel, Deliver, Send
+from ...kernel.kernel import Kernel
+from ...modules.inbox.policy import Policy
 from ...tools import Tool
+from ...values import ids
+from ...values.items import Actor, ActorKind
 from .engine import REMEMBERED_EVENTS, Job, Parcel, Session
 from .picture import Camera, Picture, number
 from .steps import Violation, require

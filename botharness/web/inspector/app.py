@@ -21,8 +21,8 @@ from ...operations.access import Folder, existing
 from ...operations.changes import parse_change
 from ...operations.control import Address, announced
 from ...operations.prune import Retention, prune
-from ...text import MAX_TEXT_BYTES
-from ...wire import dumps, result_json, to_json
+from ...values.text import MAX_TEXT_BYTES
+from ...values.wire import dumps, result_json, to_json
 from ..server import serving
 from .views import Views
 

@@ -7,12 +7,11 @@ from inspect import getdoc, getmodule
 from pathlib import Path
 from typing import Any, Self
 
-from ... import ids
 from ...diagrams import picture_of
 from ...errors import Refused
-from ...kernel import Kernel
+from ...kernel.kernel import Kernel
 from ...machines import MACHINES
-from ...messaging.conversations import Place
+from ...modules.messaging.conversations import Place
 from ...operations import listings
 from ...operations.access import is_leased, refusing, whoami
 from ...operations.census import Census
@@ -21,8 +20,9 @@ from ...operations.trace import recent, trace
 from ...operations.usage import subagents, token_use
 from ...operations.values import as_json
 from ...profile import Reader
-from ...tools.assignments import Page
-from ...wire import dumps
+from ...values import ids
+from ...values.cursors import Page
+from ...values.wire import dumps
 from .drawings import drawing
 
 Query = Mapping[str, str]

@@ -6,8 +6,9 @@ import signal
 import pytest
 from attrs import evolve
 
-from botharness.engines.protocol import Outcome, SubagentChanged, TokensUsed, TurnEnded, WorkspaceGrant
+from botharness.engines.protocol import Outcome, SubagentChanged, TokensUsed, TurnEnded
 from botharness.testing.engine_stage import ASSIGNMENT
+from botharness.values.sessions import WorkspaceGrant
 from tests.engines.model_server import Failure, call, say
 
 

@@ -6,9 +6,10 @@ import re
 
 from attrs import evolve
 
-from botharness.engines.protocol import TurnEnded, WorkspaceGrant
+from botharness.engines.protocol import TurnEnded
 from botharness.testing.engine_stage import ASSIGNMENT
 from botharness.tools import TOOLS
+from botharness.values.sessions import WorkspaceGrant
 from tests.engines.model_server import Answer, Failure, call, say
 from tests.programs import require
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from botharness import Host, LocalEngine
-from botharness.engines.model import ModelAgent
+from botharness.agents.model import ModelAgent
 from tests.engines.model.stage import client, relay
 
 

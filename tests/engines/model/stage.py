@@ -8,9 +8,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from botharness import Ask, Host, LocalEngine, Message
-from botharness.clock import SystemClock
-from botharness.engines.model import ModelAgent
+from botharness.agents.model import ModelAgent
 from botharness.tools import CreateAssignment, Reply, SendAssignmentRequest
+from botharness.values.clock import SystemClock
 from tests.engines.model_server import ModelServer, call
 
 KEY = "sk-scripted-0123456789"

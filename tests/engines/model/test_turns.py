@@ -3,7 +3,7 @@ import json
 import pytest
 
 from botharness import Refused
-from botharness.engines.model import ModelAgent
+from botharness.agents.model import ModelAgent
 from tests.engines.model.painter import painter
 from tests.engines.model.stage import Gate, client, done, in_order, relay, staged
 from tests.engines.model_server import Answer, Failure, call, say, text_of

@@ -1,6 +1,6 @@
 import json
 
-from botharness.engines.model import ModelAgent
+from botharness.agents.model import ModelAgent
 from tests.engines.model.painter import painter
 from tests.engines.model.stage import client, done, in_order, relay
 from tests.engines.model_server import ModelServer, call, say

@@ -16,7 +16,6 @@ from botharness.engines.protocol import SubagentChanged, TokensUsed
 from botharness.engines.temporal import TemporalEngine, run_worker
 from botharness.engines.temporal.port import result_type
 from botharness.testing.clock import VirtualClock
-from botharness.text import MAX_TEXT_BYTES
 from botharness.tools import (
     TOOLS,
     CreateAssignment,
@@ -27,7 +26,8 @@ from botharness.tools import (
     ReportToOrchestrator,
     SendAssignmentRequest,
 )
-from botharness.wire import converter
+from botharness.values.text import MAX_TEXT_BYTES
+from botharness.values.wire import converter
 from tests import team as front_door
 from tests.team import Team, kinds, refused
 

@@ -1,7 +1,7 @@
 import pytest
 
-from botharness.engines.protocol import WorkspaceGrant
-from botharness.engines.workspace import call_workspace_tool
+from botharness.agents.workspace import call_workspace_tool
+from botharness.values.sessions import WorkspaceGrant
 
 
 @pytest.fixture

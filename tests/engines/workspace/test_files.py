@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from botharness.engines.protocol import WorkspaceGrant
-from botharness.engines.workspace import base, call_workspace_tool, workspace_tools
-from botharness.engines.workspace.files import MAX_FILE_BYTES
+from botharness.agents.workspace import base, call_workspace_tool, workspace_tools
+from botharness.agents.workspace.files import MAX_FILE_BYTES
 from botharness.tools import TOOLS
+from botharness.values.sessions import WorkspaceGrant
 
 CALLS = {
     "read_file": {},

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .... import ids
-from ....items import RequestMode
 from ....tools import (
     CreateAssignment,
     InspectAssignment,
@@ -13,6 +11,8 @@ from ....tools import (
     SendAssignmentRequest,
     StopAssignment,
 )
+from ....values import ids
+from ....values.items import RequestMode
 from ..steps import Options, move
 from ..world import SAM, World
 

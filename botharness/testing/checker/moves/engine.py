@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ....effects import Cancel
 from ....engines.protocol import Finding, Outcome, SubagentChanged, TokensUsed, ToolCall
+from ....kernel.effects import Cancel
 from ....tools import InboxList, ReportToOrchestrator
 from ..engine import Parcel, Session
 from ..steps import Options, move

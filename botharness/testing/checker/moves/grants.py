@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .... import ids
 from ....memory import MemoryRepository
 from ....tools import MemoryRead, MemoryWrite, ReadArtifact
+from ....values import ids
 from ..picture import number
 from ..steps import move
 from ..world import SAM, World

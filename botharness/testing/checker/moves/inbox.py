@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ....inbox.policy import Source, Wake
-from ....messaging.posts import Post
+from ....modules.inbox.policy import Source, Wake
+from ....modules.messaging.posts import Post
 from ....tools import InboxDecide, InboxList, InboxRead, Reply
 from ..steps import move
 from ..world import SAM, World

@@ -4,10 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from .... import ids
-from ....inbox.policy import Source, Wake
-from ....items import Actor, ActorKind, RevisionKind
-from ....messaging.posts import Post
+from ....modules.inbox.policy import Source, Wake
+from ....modules.messaging.posts import Post
 from ....providers.protocol import (
     Capabilities,
     InboundEdit,
@@ -21,6 +19,8 @@ from ....providers.protocol import (
     SendUnknown,
 )
 from ....tools import ChannelList, ChannelRead, ChannelSend, ReadAttachment, Reply, SendDm
+from ....values import ids
+from ....values.items import Actor, ActorKind, RevisionKind
 from ..engine import Job
 from ..steps import move
 from ..world import SAM, World

@@ -5,8 +5,8 @@ from typing import Any
 
 from attrs import define, field
 
-from ....effects import Deliver
 from ....engines.protocol import Accepted, Finding, Outcome, Role, RunEnded, StepStarted, TurnEnded, TurnStarted
+from ....kernel.effects import Deliver
 from ..picture import Picture, number
 from ..steps import require
 from ..world import Happening, Oracle, World

@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import define, field
 
-from ....effects import Unanswered
+from ....kernel.effects import Unanswered
 from ..picture import number
 from ..steps import require
 from ..world import Happening, Oracle, World

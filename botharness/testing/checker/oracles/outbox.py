@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import define, field
 
-from ....effects import Send
+from ....kernel.effects import Send
 from ....providers.protocol import SendAccepted, SendOutcome, SendRefused, SendUnknown
 from ..picture import Picture, number
 from ..steps import Violation, require

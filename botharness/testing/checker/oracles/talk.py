@@ -5,8 +5,8 @@ from typing import Any
 
 from attrs import define, field
 
-from ....events import as_item, as_message
-from ....inbox.policy import Arrival, Source
+from ....kernel.events import as_item, as_message
+from ....modules.inbox.policy import Arrival, Source
 from ....providers.protocol import InboundMessage
 from ..picture import Picture
 from ..steps import require

@@ -4,8 +4,8 @@ from typing import Any
 
 from attrs import define, field
 
-from ....effects import Deliver, Replied, UseMemory
 from ....engines.protocol import Delivery, Outcome, Role, RunEnded, StepStarted, ToolCall, TurnEnded, TurnStarted
+from ....kernel.effects import Deliver, Replied, UseMemory
 from ..picture import number
 from ..steps import require
 from ..world import Happening, Oracle, World

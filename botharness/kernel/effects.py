@@ -1,0 +1,93 @@
+"""What the kernel asks the Host to do. These are values; the Host acts on them after their commit."""
+
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from ..engines.protocol import Delivery, Snapshot
+from ..memory import Caller, MemoryRepository
+from ..providers.protocol import ReplyRoute
+from ..tools import Tool
+from ..tools.assignments import AssignmentInfo
+from ..values.items import Message
+
+
+@frozen
+class Deliver:
+    """With `persona_from`, the Session's persona must first be read from there and frozen."""
+
+    session: Snapshot
+    delivery: Delivery
+    persona_from: MemoryRepository | None = None
+
+
+@frozen
+class Cancel:
+    """Bring a Session to rest. `turn_id` says which of an Orchestrator's turns it is about."""
+
+    session_id: str
+    grace: float
+    turn_id: str | None = None
+
+
+@frozen
+class Send:
+    """Make one attempt at the first part of `rest`, which is what is left of an Outbox Intent's text."""
+
+    intent: int
+    account: str
+    key: str
+    route: ReplyRoute
+    rest: str
+
+
+@frozen
+class Alarm:
+    """Tick the kernel at this time, or earlier."""
+
+    at: float
+
+
+@frozen
+class Replied:
+    message: Message
+
+
+@frozen
+class Unanswered:
+    """No reply to this message is coming, for now."""
+
+    event_id: str
+
+
+Effect = Deliver | Cancel | Send | Alarm | Replied | Unanswered
+
+
+class Errand:
+    """A tool call that the kernel has authorized, and whose result needs I/O that the kernel does not do."""
+
+    __slots__ = ()
+
+
+@frozen
+class ReadFile(Errand):
+    """A page of a file in a Workspace; or, with no `folder`, of the attachment whose id is `path`."""
+
+    folder: Path | None
+    path: str
+    offset: int
+
+
+@frozen
+class ReadLog(Errand):
+    assignment: AssignmentInfo
+    before: int | None
+    limit: int
+
+
+@frozen
+class UseMemory(Errand):
+    repository: MemoryRepository
+    tool: Tool[Any]
+    caller: Caller

@@ -1,0 +1,269 @@
+"""Source Events: every message, revision, request, report and notice, stored once and never changed."""
+
+import json
+from enum import StrEnum
+from itertools import starmap
+from typing import Any
+
+from attrs import define, fields, frozen
+
+from ..store.caches import Remembered
+from ..store.store import Store
+from ..values import ids
+from ..values.items import (
+    Actor,
+    ActorKind,
+    Ask,
+    Attachment,
+    Item,
+    Message,
+    Notice,
+    NoticeKind,
+    Report,
+    ReportState,
+    Request,
+    RequestMode,
+    Revision,
+    RevisionKind,
+    Undelivered,
+)
+from ..values.text import byte_length
+
+SPILL_BYTES = 2048
+SPILL_PREVIEW_CHARS = 400
+MESSAGE_PREVIEW_CHARS = 64_000
+_REMEMBERED_CHARS = 4_000_000
+
+HOST = Actor("host", ActorKind.SYSTEM)
+
+# The text comes last, so that reading the other columns never walks a long one's overflow pages.
+SCHEMA = """
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, at REAL NOT NULL, bot INTEGER,
+    actor_kind TEXT NOT NULL, actor_id TEXT NOT NULL,
+    cause INTEGER, root INTEGER NOT NULL, chain INTEGER NOT NULL, hops INTEGER NOT NULL,
+    session INTEGER, conversation INTEGER, placed REAL NOT NULL, thread TEXT, reply_to INTEGER, about INTEGER,
+    label TEXT, detail TEXT, text TEXT NOT NULL
+) STRICT;
+CREATE INDEX events_by_reply ON events (reply_to) WHERE reply_to IS NOT NULL;
+CREATE INDEX events_by_conversation ON events (conversation, placed) WHERE kind = 'message';
+CREATE INDEX events_by_thread ON events (conversation, thread, placed) WHERE thread IS NOT NULL;
+CREATE INDEX events_revisions ON events (about, placed) WHERE kind = 'revision';
+CREATE TRIGGER events_never_change BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'Source Events never change'); END;
+"""
+
+
+class Kind(StrEnum):
+    MESSAGE = "message"
+    REVISION = "revision"
+    REQUEST = "request"
+    REPORT = "report"
+    ASK = "ask"
+    NOTICE = "notice"
+    UNDELIVERED = "undelivered"
+
+
+@define
+class SourceEvent:
+    """`root` is the message that began its bot's work, and `chain` the one that began it all, across bots.
+
+    `placed` is a provider's time, which orders its chat; it is 0 elsewhere, where ids give the order.
+    `about` is the ask that is answered or was then open, or the message that is revised or undelivered.
+    `label` is a report's state, a notice's or revision's kind, a request's mode, or the policy
+    revision that let a bot's message through. `detail` is JSON, for what few events have.
+    """
+
+    id: int
+    kind: str
+    at: float
+    bot: int | None
+    actor_kind: str
+    actor_id: str
+    cause: int | None
+    root: int
+    chain: int
+    hops: int
+    session: int | None
+    conversation: int | None
+    placed: float
+    thread: str | None
+    reply_to: int | None
+    about: int | None
+    label: str | None
+    detail: str | None
+    text: str
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.actor_id, ActorKind(self.actor_kind))
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """Any of: artifacts; or sender, channel, mentions, attachments and the provider's message_id."""
+        details: dict[str, Any] = json.loads(self.detail) if self.detail else {}
+        return details
+
+    @property
+    def artifacts(self) -> tuple[str, ...]:
+        return tuple(self.details.get("artifacts", ()))
+
+
+@frozen
+class Provenance:
+    """Where an event comes from. No agent can forge it. With `root` None, the event is its own root."""
+
+    cause: int
+    root: int | None
+    chain: int
+    hops: int
+
+    @classmethod
+    def after(cls, event: SourceEvent) -> "Provenance":
+        return cls(event.id, event.root, event.chain, event.hops)
+
+
+_INSERT = f"INSERT INTO events VALUES ({','.join('?' * len(fields(SourceEvent)))})"
+_SELECT = "SELECT * FROM events WHERE id = ?"
+
+
+class Events:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._insert = store.inserts("events", _INSERT)
+        self._known = Remembered(store, self._read)
+        self._chars = 0
+
+    def add(
+        self,
+        kind: Kind,
+        bot: int | None,
+        actor: Actor,
+        text: str,
+        origin: Provenance | None,
+        *,
+        session: int | None = None,
+        conversation: int | None = None,
+        placed: float = 0.0,
+        thread: str | None = None,
+        reply_to: int | None = None,
+        about: int | None = None,
+        label: str | None = None,
+        details: dict[str, Any] | None = None,
+    ) -> SourceEvent:
+        """Store an event. With no `origin`, it begins a root and a chain of its own. Empty `details` are dropped."""
+        store = self._store
+        id = store.next_id()
+        cause, root, chain, hops = (
+            (origin.cause, origin.root or id, origin.chain, origin.hops) if origin else (None, id, id, 0)
+        )
+        detail = json.dumps({k: v for k, v in details.items() if v}) if details and any(details.values()) else None
+        at = store.now()
+        row = (
+            id, kind, at, bot, actor.kind, actor.id, cause, root, chain, hops,
+            session, conversation, placed, thread, reply_to, about, label, detail, text,
+        )  # fmt: skip
+        self._insert(row)
+        store.journal((at, "event", id, kind, None, label, bot, root))
+        event = self._known[id] = self._weighed(row)
+        return event
+
+    def get(self, id: int) -> SourceEvent | None:
+        return self._known.find(id)
+
+    def __getitem__(self, id: int) -> SourceEvent:
+        return self._known[id]
+
+    def replies(self, id: int, after: int, limit: int) -> list[SourceEvent]:
+        sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT ?"
+        return [self[reply] for (reply,) in self._store.all(sql, (id, after, limit))]
+
+    def latest_revision(self, id: int) -> SourceEvent | None:
+        """A message's recall if it has one, else its latest edit by the provider's time."""
+        sql = "SELECT id FROM events WHERE kind = 'revision' AND about = ? ORDER BY label DESC, placed DESC, id DESC"
+        revision = self._store.value(f"{sql} LIMIT 1", (id,))
+        return self[revision] if revision else None
+
+    def is_recalled(self, id: int) -> bool:
+        revision = self.latest_revision(id)
+        return revision is not None and revision.label == RevisionKind.RECALL
+
+    def _read(self, id: int) -> SourceEvent:
+        for row in self._store.all(_SELECT, (id,)):
+            return self._weighed(row)
+        raise KeyError(f"events has no row {id}")
+
+    def _weighed(self, row: tuple[Any, ...]) -> SourceEvent:
+        """The event, with room made to remember it."""
+        event = SourceEvent(*row)
+        self._chars += len(event.text)
+        if self._chars > _REMEMBERED_CHARS:
+            self._known.clear()
+            self._chars = len(event.text)
+        return event
+
+
+def as_item(event: SourceEvent, repeats: int = 1) -> Item:
+    """The event as an agent sees it."""
+    kind, about = event.kind, ids.public(ids.EVENT, event.about)
+    if kind == Kind.MESSAGE:
+        return as_message(event)
+    shared = _shared(event, event.text)
+    if kind == Kind.REQUEST:
+        return Request(
+            **shared, preview=event.text, mode=RequestMode(event.label or ""), actor=event.actor, answer_to=about
+        )
+    if kind == Kind.REVISION:
+        return Revision(
+            **shared, preview=_preview(event, event.text), kind=RevisionKind(event.label or ""), message_id=about or ""
+        )
+    spilled = byte_length(event.text) > SPILL_BYTES
+    shared["preview"] = _cut(event, event.text, SPILL_PREVIEW_CHARS) if spilled else event.text
+    if kind == Kind.UNDELIVERED:
+        return Undelivered(**shared, message_id=about or "")
+    shared["session_id"] = f"{ids.SESSION}{event.session}"
+    if kind == Kind.NOTICE:
+        return Notice(**shared, kind=NoticeKind(event.label or ""), ask_id=about)
+    return (Ask if kind == Kind.ASK else Report)(
+        **shared,
+        state=ReportState(event.label or ""),
+        repeat_count=repeats,
+        artifacts=event.artifacts,
+        locator=shared["id"] if spilled else None,
+    )
+
+
+def as_message(event: SourceEvent, revision: SourceEvent | None = None) -> Message:
+    """The message as it was first said, or as `revision` left it."""
+    text, details = (revision or event).text, event.details
+    recalled = revision is not None and revision.label == RevisionKind.RECALL
+    return Message(
+        **_shared(event, text),
+        preview=_preview(event, text),
+        sender=details.get("sender", event.actor_id),
+        actor=event.actor,
+        conversation_id=f"{ids.CONVERSATION}{event.conversation}",
+        reply_to=ids.public(ids.EVENT, event.reply_to),
+        attachments=() if recalled else tuple(starmap(Attachment, details.get("attachments", ()))),
+        channel=details.get("channel"),
+        thread_id=event.thread,
+        mentions=tuple(details.get("mentions", ())),
+        hops=event.hops,
+        revised=RevisionKind(revision.label or "") if revision else None,
+    )
+
+
+def _shared(event: SourceEvent, text: str) -> dict[str, Any]:
+    return {
+        "id": f"{ids.EVENT}{event.id}",
+        "text": text,
+        "cause_id": ids.public(ids.EVENT, event.cause),
+        "root_id": f"{ids.EVENT}{event.root}",
+    }
+
+
+def _preview(event: SourceEvent, text: str) -> str:
+    return _cut(event, text, MESSAGE_PREVIEW_CHARS - 200) if len(text) > MESSAGE_PREVIEW_CHARS else text
+
+
+def _cut(event: SourceEvent, text: str, keep: int) -> str:
+    return f"{text[:keep]}… [cut from {len(text):,} characters; inbox_read with id {ids.EVENT}{event.id} pages it]"

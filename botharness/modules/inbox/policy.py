@@ -1,0 +1,174 @@
+"""Policy: which events get a bot's attention and when, and what bots may send. No model has a say in it."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import Literal
+
+from attrs import frozen
+
+from ...errors import Refused
+from ...store.caches import Remembered
+from ...store.store import Store
+from ...values.items import Item
+from ...values.text import clip, well_formed
+
+DIGEST_EVENTS = 5
+DIGEST_SECONDS = 30.0
+
+# Conversation 0 stands for every conversation.
+SCHEMA = """
+CREATE TABLE wake_overrides (
+    bot INTEGER NOT NULL, source TEXT NOT NULL, conversation INTEGER NOT NULL, wake TEXT NOT NULL,
+    PRIMARY KEY (bot, source, conversation)
+) STRICT, WITHOUT ROWID;
+"""
+
+logger = logging.getLogger("botharness.policy")
+
+
+class Wake(StrEnum):
+    IMMEDIATE = "immediate"
+    DIGEST = "digest"
+    NONE = "none"
+
+
+class Source(StrEnum):
+    """What kind of event a Wake Policy is about. `report` is any report but progress or an ask."""
+
+    DM = "dm"
+    MENTION = "mention"
+    CHANNEL = "channel"
+    SYSTEM = "system"
+    PROGRESS = "progress"
+    REPORT = "report"
+    ASK = "ask"
+    NOTICE = "notice"
+
+
+class ChannelMode(StrEnum):
+    """What wakes one bot in one Channel. In `digest`, a mention still wakes it at once."""
+
+    ALL = "all"
+    DIGEST = "digest"
+    MENTIONS = "mentions"
+    SILENT = "silent"
+
+
+DEFAULTS = dict.fromkeys(Source, Wake.IMMEDIATE) | {Source.PROGRESS: Wake.DIGEST, Source.CHANNEL: Wake.NONE}
+MESSAGES = (Source.DM, Source.MENTION, Source.CHANNEL, Source.SYSTEM)
+_MODES = {
+    ChannelMode.ALL: (Wake.IMMEDIATE, Wake.IMMEDIATE),
+    ChannelMode.DIGEST: (Wake.DIGEST, Wake.IMMEDIATE),
+    ChannelMode.MENTIONS: (Wake.NONE, Wake.IMMEDIATE),
+    ChannelMode.SILENT: (Wake.NONE, Wake.NONE),
+}
+
+
+@frozen
+class Arrival:
+    """An event that could be admitted to a bot's Inbox, as an Inbox Trigger sees it."""
+
+    bot: str
+    source: Source
+    item: Item
+
+
+@frozen
+class Draft:
+    """A message that a bot wants to send, as a Messaging Policy sees it. `to` is a Channel, a Human or a bot."""
+
+    bot: str
+    to: str
+    text: str
+    is_reply: bool
+
+
+_Overrides = dict[tuple[str, int], str | None]
+Trigger = Callable[[Arrival], Wake | Literal[False] | None]
+
+
+@frozen(kw_only=True)
+class Policy:
+    """The application's own rules. They run inside the transaction, so they must be quick and must not block.
+
+    The first of `triggers` that does not return None decides: a `Wake`, or False to leave a message
+    out of the Inbox. `forbid` returns why a draft may not be sent, or None. Change `revision` with
+    the rules; it is stored beside each decision.
+    """
+
+    revision: str = "default"
+    triggers: Sequence[Trigger] = ()
+    forbid: Callable[[Draft], str | None] | None = None
+
+
+class PolicyInForce:
+    """The application's `Policy`, under the Humans' stored overrides."""
+
+    def __init__(self, store: Store) -> None:
+        self.rules = Policy()
+        self._store = store
+        self._overrides = Remembered(store, self._read)
+
+    @property
+    def revision(self) -> str:
+        return f"{self.rules.revision}/{self._store.setting('policy_revision')}"
+
+    def triggered(self, arrival: Arrival) -> Wake | Literal[False] | None:
+        for trigger in self.rules.triggers:
+            try:
+                verdict = trigger(arrival)
+                # What an Assignment says is always admitted, or its work could end in silence.
+                if verdict is False and arrival.source in MESSAGES:
+                    return False
+                if verdict:
+                    return Wake(verdict)
+            except Exception:
+                logger.exception("An Inbox Trigger failed, and was passed over", extra={"bot": arrival.bot})
+        return None
+
+    def overridden(self, bot: int, source: Source, conversation: int | None) -> str | None:
+        """A Human's choice for this conversation, else for this source."""
+        overrides = self._overrides[bot]
+        return overrides.get((source, conversation or 0)) or overrides.get((source, 0))
+
+    def override(self, bot: int, source: Source, wake: Wake | None) -> None:
+        self._replace(bot, self._overrides[bot] | {(source, 0): wake})
+
+    def set_mode(self, bot: int, channel: int, mode: ChannelMode | None) -> None:
+        self._replace(bot, self._overrides[bot] | _of_mode(channel, mode))
+
+    def set_all(self, bot: int, wakes: Mapping[Source, Wake], modes: Mapping[int, ChannelMode]) -> bool:
+        overrides: _Overrides = {(source, 0): wake for source, wake in wakes.items()}
+        for channel, mode in modes.items():
+            overrides |= _of_mode(channel, mode)
+        return self._replace(bot, overrides)
+
+    def permit(self, draft: Draft) -> None:
+        try:
+            reason = self.rules.forbid and self.rules.forbid(draft)
+        except Exception:
+            logger.exception("The Messaging Policy failed, so the message was refused", extra={"bot": draft.bot})
+            reason = "the policy could not be checked"
+        if reason:
+            message = f"Messaging Policy {self.revision} forbids this message: {well_formed(clip(str(reason), 500))}"
+            raise Refused("policy-denied", message, details={"policy_revision": self.revision})
+
+    def _read(self, bot: int) -> _Overrides:
+        rows = self._store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
+        return {row[:2]: row[2] for row in rows}
+
+    def _replace(self, bot: int, overrides: _Overrides) -> bool:
+        overrides = {key: wake for key, wake in overrides.items() if wake}
+        if overrides == self._overrides[bot]:
+            return False
+        self._store.all("DELETE FROM wake_overrides WHERE bot = ?", (bot,))
+        self._store.many("INSERT INTO wake_overrides VALUES (?,?,?,?)", [(bot, *k, w) for k, w in overrides.items()])
+        self._overrides[bot] = overrides
+        self._store.set_setting("policy_revision", self._store.setting("policy_revision") + 1)
+        return True
+
+
+def _of_mode(channel: int, mode: ChannelMode | None) -> _Overrides:
+    others, mentions = _MODES[mode] if mode else (None, None)
+    return {(Source.CHANNEL, channel): others, (Source.MENTION, channel): mentions}

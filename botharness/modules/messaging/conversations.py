@@ -1,0 +1,163 @@
+"""Conversations and who is in them: DMs, Channels, providers' chats and the application's own sources."""
+
+from enum import StrEnum
+from hashlib import blake2b
+
+from attrs import frozen
+
+from ...errors import Refused
+from ...store.caches import Remembered
+from ...store.store import Store
+from ...values import ids
+from ...values.text import clip
+
+# `scope` and `name` identify one of a kind: a DM's bot and Human, two bots, a chat's account and id, or a name alone.
+SCHEMA = """
+CREATE TABLE conversations (
+    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, scope INTEGER NOT NULL, name TEXT NOT NULL, title TEXT NOT NULL,
+    UNIQUE (kind, name, scope)
+) STRICT;
+CREATE TABLE bot_members (
+    conversation INTEGER NOT NULL, bot INTEGER NOT NULL, PRIMARY KEY (conversation, bot)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX bot_members_by_bot ON bot_members (bot);
+CREATE TABLE human_members (
+    conversation INTEGER NOT NULL, human TEXT NOT NULL, PRIMARY KEY (conversation, human)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX human_members_by_human ON human_members (human);
+CREATE TABLE idempotency_keys (
+    conversation INTEGER NOT NULL, key TEXT NOT NULL, event INTEGER NOT NULL, digest BLOB,
+    PRIMARY KEY (conversation, key)
+) STRICT, WITHOUT ROWID;
+"""
+
+
+class Place(StrEnum):
+    DM = "dm"
+    PEERS = "peers"
+    CHANNEL = "channel"
+    CHAT = "chat"
+    SYSTEM = "system"
+
+
+@frozen
+class Conversation:
+    """`title` is what people and bots call it."""
+
+    id: int
+    kind: str
+    scope: int
+    name: str
+    title: str
+
+
+class Conversations:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._by_id = Remembered(store, self._read)
+        self._by_name = Remembered(store, self._named)
+
+    def find(self, kind: Place, scope: int, name: str) -> Conversation | None:
+        return self._by_name[kind, scope, name]
+
+    def ensure(
+        self, kind: Place, scope: int, name: str, *, title: str | None = None, bots: tuple[int, ...] = ()
+    ) -> Conversation:
+        """The conversation, which begins with `bots` as its members if it is new."""
+        if found := self.find(kind, scope, name):
+            return found
+        del self._by_name[kind, scope, name]
+        id = self._store.next_id()
+        self._store.all("INSERT INTO conversations VALUES (?,?,?,?,?)", (id, kind, scope, name, title or name))
+        for bot in bots:
+            self.set_bot(id, bot, member=True)
+        if kind == Place.DM:
+            self.set_human(id, name, member=True)
+        return self[id]
+
+    def __getitem__(self, id: int) -> Conversation:
+        return self._by_id[id]
+
+    def channel(self, name: str) -> Conversation:
+        if found := self.find(Place.CHANNEL, 0, name):
+            return found
+        raise Refused("not-found", f"There is no Channel named {clip(name, 80)!r}. Check the name, or add it.")
+
+    def of_bot(self, bot: int, name: str) -> Conversation:
+        """A conversation of this bot's, by its id or a Channel's title. One that it is not in looks unknown."""
+        id = ids.number(ids.CONVERSATION, name) or self._store.value(
+            "SELECT id FROM bot_members JOIN conversations ON id = conversation"
+            " WHERE bot = ? AND title = ? AND (kind = 'channel' OR kind = 'chat')",
+            (bot, name),
+        )
+        if not id or not self.has_bot(id, bot):
+            raise Refused("not-found", f"You are in no Channel {clip(name, 80)!r}. channel_list shows yours.")
+        return self[id]
+
+    def channels_of(self, bot: int, after: int, limit: int) -> list[Conversation]:
+        rows = self._store.all(
+            "SELECT id FROM bot_members JOIN conversations ON id = conversation"
+            " WHERE bot = ? AND conversation > ? AND (kind = 'channel' OR kind = 'chat') ORDER BY conversation LIMIT ?",
+            (bot, after, limit),
+        )
+        return [self[id] for (id,) in rows]
+
+    def set_bot(self, conversation: int, bot: int, *, member: bool) -> None:
+        self._set("bot_members", "bot", (conversation, bot), member)
+
+    def set_human(self, conversation: int, human: str, *, member: bool) -> None:
+        self._set("human_members", "human", (conversation, human), member)
+
+    def bots(self, conversation: int) -> list[int]:
+        return [
+            bot for (bot,) in self._store.all("SELECT bot FROM bot_members WHERE conversation = ?", (conversation,))
+        ]
+
+    def humans(self, conversation: int) -> list[str]:
+        rows = self._store.all("SELECT human FROM human_members WHERE conversation = ?", (conversation,))
+        return [human for (human,) in rows]
+
+    def has_bot(self, conversation: int, bot: int) -> bool:
+        return bool(
+            self._store.all("SELECT 1 FROM bot_members WHERE conversation = ? AND bot = ?", (conversation, bot))
+        )
+
+    def has_human(self, conversation: int, human: str) -> bool:
+        sql = "SELECT 1 FROM human_members WHERE conversation = ? AND human = ?"
+        return bool(self._store.all(sql, (conversation, human)))
+
+    def knows_human(self, human: str) -> bool:
+        return bool(self._store.all("SELECT 1 FROM human_members WHERE human = ? LIMIT 1", (human,)))
+
+    def keyed(self, conversation: int, key: str, content: str | None = None) -> int | None:
+        """The event that was stored under `key`. With `content`, it must have been the same."""
+        sql = "SELECT event, digest FROM idempotency_keys WHERE conversation = ? AND key = ?"
+        for event, digest in self._store.all(sql, (conversation, key)):
+            if content is not None and digest != _digest(content):
+                raise Refused(
+                    "idempotency-conflict", "That idempotency key was used for another message. Use a new key."
+                )
+            return int(event)
+        return None
+
+    def keep_key(self, conversation: int, key: str, event: int, content: str | None = None) -> None:
+        digest = None if content is None else _digest(content)
+        self._store.all("INSERT OR IGNORE INTO idempotency_keys VALUES (?,?,?,?)", (conversation, key, event, digest))
+
+    def _read(self, id: int) -> Conversation:
+        [row] = self._store.all("SELECT * FROM conversations WHERE id = ?", (id,))
+        return Conversation(*row)
+
+    def _named(self, key: tuple[Place, int, str]) -> Conversation | None:
+        id = self._store.value("SELECT id FROM conversations WHERE kind = ? AND scope = ? AND name = ?", key)
+        return self[id] if id else None
+
+    def _set(self, table: str, column: str, row: tuple[int, object], member: bool) -> None:
+        if member:
+            self._store.all(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", row)
+        else:
+            self._store.all(f"DELETE FROM {table} WHERE conversation = ? AND {column} = ?", row)
+
+
+def _digest(content: str) -> bytes:
+    return blake2b(content.encode(), digest_size=16).digest()

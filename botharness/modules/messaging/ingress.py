@@ -1,0 +1,156 @@
+"""What providers bring in: each event stored once, from those who are allowed, in whatever order it comes."""
+
+from hashlib import blake2b
+
+from ...kernel.events import Events, Provenance
+from ...providers.protocol import InboundEdit, InboundEvent, InboundMessage
+from ...store.store import Store
+from ...values.items import Actor, ActorKind, Attachment, RevisionKind
+from ..inbox.inbox import Inbox
+from ..inbox.policy import Source
+from ..registry.bots import Bots
+from .accounts import EXCHANGE_SECONDS, Account, Accounts
+from .conversations import Conversation, Conversations, Place
+from .outbox import message_key
+from .posts import Post, Posts
+from .revisions import Revisions
+
+EARLY_SECONDS = 24 * 3600.0
+"""How long a revision waits for its message. Providers stop redelivering well before then."""
+MAX_EARLY = 1000
+
+SCHEMA = """
+CREATE TABLE early_revisions (
+    account INTEGER NOT NULL, chat TEXT NOT NULL, message TEXT NOT NULL, received REAL NOT NULL,
+    kind TEXT NOT NULL, placed REAL NOT NULL, mentioned INTEGER NOT NULL, text TEXT NOT NULL
+) STRICT;
+CREATE INDEX early_revisions_by_message ON early_revisions (account, chat, message);
+CREATE INDEX early_revisions_by_time ON early_revisions (received);
+"""
+
+_UNHEARD = "unheard"
+"""In place of a revision's kind, it marks a stranger's message, so that its edits are not kept either."""
+_DROP_EARLY = "DELETE FROM early_revisions WHERE received < ? OR rowid <= (SELECT max(rowid) FROM early_revisions) - ?"
+
+
+class Ingress:
+    def __init__(
+        self,
+        store: Store,
+        events: Events,
+        bots: Bots,
+        conversations: Conversations,
+        accounts: Accounts,
+        inbox: Inbox,
+        posts: Posts,
+        revisions: Revisions,
+    ) -> None:
+        self._store = store
+        self._events = events
+        self._bots = bots
+        self._conversations = conversations
+        self._accounts = accounts
+        self._inbox = inbox
+        self._posts = posts
+        self._revisions = revisions
+
+    def wants(self, name: str, message: InboundMessage) -> bool:
+        """Whether `ingest` would store this message, and so whether its attachments are worth fetching."""
+        account = self._accounts.named(name)
+        return self._is_heard(account, message) and not self._stored(account, message)[1]
+
+    def ingest(self, name: str, event: InboundEvent, attachments: tuple[Attachment, ...] = ()) -> None:
+        account = self._accounts.named(name)
+        chat, stored = self._stored(account, event)
+        if isinstance(event, InboundMessage):
+            if not stored and self._is_heard(account, event):
+                self._store_message(account, event, attachments)
+            elif not stored and not event.sender.is_self:
+                self._accounts.note_stranger(account, event)
+                self._take_early(account, event)
+                self._keep_early(account, event, (_UNHEARD, 0.0, False, ""))
+            return
+        edit = event if isinstance(event, InboundEdit) else None
+        revision = (
+            (RevisionKind.EDIT, event.at, edit.mentioned, edit.text)
+            if edit
+            else (RevisionKind.RECALL, event.at, False, "")
+        )
+        if chat and stored:
+            self._revise(account, chat, stored, *revision)
+        elif self._accounts.may_hear_in(account, event.chat_id) and not self._was_unheard(account, event):
+            self._keep_early(account, event, revision)
+
+    def _is_heard(self, account: Account, message: InboundMessage) -> bool:
+        return not message.sender.is_self and self._accounts.hears(account, message.sender.id, message.chat_id)
+
+    def _stored(self, account: Account, event: InboundEvent) -> tuple[Conversation | None, int | None]:
+        chat = self._conversations.find(Place.CHAT, account.id, event.chat_id)
+        return chat, self._conversations.keyed(chat.id, message_key(event.message_id)) if chat else None
+
+    def _store_message(self, account: Account, message: InboundMessage, attachments: tuple[Attachment, ...]) -> None:
+        chat, sender = self._accounts.chat(account, message.chat_id), message.sender
+        quoted = self._conversations.keyed(chat.id, message_key(message.reply_to)) if message.reply_to else None
+        parent = self._events.get(quoted or 0)
+        origin = self._continued(chat, f"{account.name}:{sender.id}") if sender.is_bot else None
+        post = Post(
+            Actor(f"{account.name}:{sender.id}", ActorKind.BOT if sender.is_bot else ActorKind.HUMAN),
+            message.text,
+            attachments,
+            (self._bots[account.bot].name,) if message.mentioned else (),
+            sender=sender.name,
+            direct=message.direct,
+            placed=message.at or self._store.now(),
+            thread=message.thread_id,
+            message_id=message.message_id,
+        )
+        event = self._posts.store(chat, post, origin, parent, account.bot)
+        self._conversations.keep_key(chat.id, message_key(message.message_id), event.id)
+        source = Source.DM if message.direct else Source.MENTION if message.mentioned else Source.CHANNEL
+        self._inbox.announce(event, {account.bot: source}, channel=None if message.direct else chat.id)
+        for revision in self._take_early(account, message):
+            if revision[0] != _UNHEARD:
+                self._revise(account, chat, event.id, *revision)
+
+    def _keep_early(self, account: Account, event: InboundEvent, revision: tuple[str, float, bool, str]) -> None:
+        now = self._store.now()
+        self._store.all(_DROP_EARLY, (now - EARLY_SECONDS, MAX_EARLY - 1))
+        row = (account.id, event.chat_id, event.message_id, now, *revision)
+        self._store.all("INSERT INTO early_revisions VALUES (?,?,?,?,?,?,?,?)", row)
+
+    def _was_unheard(self, account: Account, event: InboundEvent) -> bool:
+        sql = "SELECT 1 FROM early_revisions WHERE (account, chat, message, kind) = (?,?,?,?)"
+        return bool(self._store.all(sql, (account.id, event.chat_id, event.message_id, _UNHEARD)))
+
+    def _take_early(self, account: Account, message: InboundMessage) -> list[tuple[str, float, bool, str]]:
+        return self._store.all(
+            "DELETE FROM early_revisions WHERE (account, chat, message) = (?,?,?)"
+            " RETURNING kind, placed, mentioned, text",
+            (account.id, message.chat_id, message.message_id),
+        )
+
+    def _continued(self, chat: Conversation, sender: str) -> Provenance | None:
+        """A provider carries no chain, so another bot's message continues a recent exchange with ours."""
+        last = self._posts.last_in(chat)
+        is_ours = last is not None and "message_id" not in last.details
+        ours = last if is_ours else self._events.get(last.cause or 0) if last else None
+        if last is None:  # It may answer in a new chat each time, as a ticket system does.
+            ours = self._events.get(self._accounts.last_reply_to_bot(sender))
+        if ours is None or ours.at < self._store.now() - EXCHANGE_SECONDS:
+            return None
+        return Provenance(ours.id, None, ours.chain, ours.hops + 1)
+
+    def _revise(
+        self, account: Account, chat: Conversation, id: int, kind: str, placed: float, mentioned: bool, text: str
+    ) -> None:
+        # A revision has no id of its own, so a redelivered one is known by what it says.
+        said = blake2b(f"{placed!r}{text}".encode(), digest_size=16).hexdigest() if kind == RevisionKind.EDIT else ""
+        key, message = f"{kind}:{id}:{said}", self._events.get(id)
+        if message is None or self._conversations.keyed(chat.id, key):
+            return
+        if (
+            self._accounts.hears(account, message.actor_id.removeprefix(f"{account.name}:"), chat.name)
+            or kind == RevisionKind.RECALL
+        ):
+            revision = self._revisions.revise(message, RevisionKind(kind), text, placed, mentioned=bool(mentioned))
+            self._conversations.keep_key(chat.id, key, revision.id)

@@ -1,0 +1,216 @@
+"""Saying something: one transaction stores a message, places it, admits it to its bots, and queues it to go out."""
+
+from collections.abc import Collection, Mapping
+
+from attrs import astuple, evolve, frozen
+
+from ...errors import Refused, invalid
+from ...kernel.effects import Replied
+from ...kernel.events import Events, Kind, Provenance, SourceEvent, as_message
+from ...store.store import Store
+from ...values import ids
+from ...values.items import Actor, ActorKind, Attachment
+from ...values.text import clip
+from ..inbox.inbox import Inbox
+from ..inbox.policy import Draft, Source
+from ..registry.bots import Bots
+from .conversations import Conversation, Conversations, Place
+from .outbox import Outbox
+
+
+@frozen
+class Post:
+    """A message before it is stored. `key` makes it idempotent; the rest after it is what a provider adds."""
+
+    actor: Actor
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    mentions: tuple[str, ...] = ()
+    key: str | None = None
+    sender: str | None = None
+    direct: bool = False
+    placed: float = 0.0
+    thread: str | None = None
+    message_id: str | None = None
+
+
+class Posts:
+    def __init__(
+        self, store: Store, events: Events, bots: Bots, conversations: Conversations, inbox: Inbox, outbox: Outbox
+    ) -> None:
+        self._store = store
+        self._events = events
+        self._bots = bots
+        self._conversations = conversations
+        self._inbox = inbox
+        self._outbox = outbox
+
+    # From Humans and the application
+
+    def send_dm(self, name: str, post: Post) -> str:
+        bot = self._bots.named(name).id
+        return self._once(self._conversations.ensure(Place.DM, bot, post.actor.id, bots=(bot,)), post, {bot: Source.DM})
+
+    def post(self, channel: str, post: Post, reply_to: str | None) -> str:
+        place = self._conversations.channel(channel)
+        if not self._conversations.has_human(place.id, post.actor.id):
+            raise Refused("not-a-member", f"{clip(post.actor.id, 80)!r} is not in {place.title!r}. Join it first.")
+        parent = None if reply_to is None else self.message(reply_to, place)
+        key = None if post.key is None else f"{len(post.actor.id)}:{post.actor.id}{post.key}"
+        return self._once(place, evolve(post, key=key), self._audience(place, post, parent, None), parent)
+
+    def emit(self, post: Post, bots: Collection[str] | None) -> str:
+        """An event from the application. With no `bots`, it reaches those whose Inbox Triggers ask for it."""
+        audience = {self._bots.named(name).id: Source.SYSTEM for name in (self._bots.names() if bots is None else bots)}
+        place = self._conversations.ensure(Place.SYSTEM, 0, post.actor.id)
+        return self._once(place, post, audience, invited=bots is not None)
+
+    # From bots
+
+    def reply(self, bot: int, text: str, origin: Provenance) -> SourceEvent:
+        """Reply where the work began, by the route captured then."""
+        parent = self._events[origin.root or 0]
+        place = self._conversations[parent.conversation or 0]
+        if place.kind == Place.CHANNEL and not self._conversations.has_bot(place.id, bot):
+            raise Refused("not-a-member", f"You are no longer in {place.title!r}, so you cannot reply there.")
+        return self._say(bot, place, text, origin, parent=parent)
+
+    def send_bot_dm(self, bot: int, to: str, text: str, origin: Provenance) -> SourceEvent:
+        kind, _, name = to.partition(":") if to.startswith(("human:", "bot:")) else ("", "", to)
+        peer = None if kind == "human" else self._bots.find(name)
+        human = kind != "bot" and self._conversations.knows_human(name)
+        if peer and human:
+            raise invalid("to", f"names both a Human and a bot. Say human:{name} or bot:{name}")
+        if peer == bot:
+            raise invalid("to", "is yourself")
+        if peer:
+            place = self._conversations.ensure(Place.PEERS, min(bot, peer), str(max(bot, peer)), bots=(bot, peer))
+        elif human:
+            place = self._conversations.ensure(Place.DM, bot, name, bots=(bot,))
+        else:
+            raise Refused(
+                "not-found", f"No bot or Human is named {clip(to, 80)!r}. For an outside chat, use channel_send."
+            )
+        return self._say(bot, place, text, origin)
+
+    def send(self, bot: int, channel: str, text: str, mentions: tuple[str, ...], origin: Provenance) -> SourceEvent:
+        return self._say(bot, self._conversations.of_bot(bot, channel), text, origin, mentions=mentions)
+
+    # Shared
+
+    def message(self, id: str, place: Conversation | None = None) -> SourceEvent:
+        event = self._events.get(ids.number(ids.EVENT, id))
+        if event is None or event.kind != Kind.MESSAGE or (place and event.conversation != place.id):
+            raise Refused("not-found", f"There is no message {clip(id, 80)!r} here. Use the id that sending returned.")
+        return event
+
+    def store(
+        self,
+        place: Conversation,
+        post: Post,
+        origin: Provenance | None,
+        parent: SourceEvent | None,
+        bot: int | None,
+        policy: str | None = None,
+    ) -> SourceEvent:
+        thread = post.thread
+        if parent and place.kind == Place.CHANNEL:
+            thread = parent.thread or f"{ids.EVENT}{parent.id}"
+        details = {
+            "sender": post.sender,
+            "channel": place.title if place.kind in (Place.CHANNEL, Place.CHAT) and not post.direct else None,
+            "mentions": post.mentions,
+            "attachments": [astuple(attachment) for attachment in post.attachments],
+            "message_id": post.message_id,
+        }
+        event = self._events.add(
+            Kind.MESSAGE,
+            bot,
+            post.actor,
+            post.text,
+            origin,
+            conversation=place.id,
+            placed=post.placed,
+            thread=thread,
+            reply_to=parent.id if parent else None,
+            label=policy,
+            details=details,
+        )
+        if parent:
+            self._store.effects.append(Replied(as_message(event)))
+        return event
+
+    def last_in(self, place: Conversation) -> SourceEvent | None:
+        sql = "SELECT id FROM events WHERE kind = 'message' AND conversation = ? ORDER BY placed DESC, id DESC LIMIT 1"
+        id = self._store.value(sql, (place.id,))
+        return self._events[id] if id else None
+
+    def _once(
+        self,
+        place: Conversation,
+        post: Post,
+        audience: Mapping[int, Source],
+        parent: SourceEvent | None = None,
+        *,
+        invited: bool = True,
+    ) -> str:
+        named = sorted(audience) if place.kind == Place.SYSTEM and invited else None
+        content = (
+            "" if post.key is None else f"{post.attachments}{post.mentions}{parent and parent.id}{named}{post.text}"
+        )
+        id = None if post.key is None else self._conversations.keyed(place.id, post.key, content)
+        if id is None:
+            event = self.store(place, post, None, parent, place.scope if place.kind == Place.DM else None)
+            self._inbox.announce(event, audience, invited=invited)
+            id = event.id
+            if post.key is not None:
+                self._conversations.keep_key(place.id, post.key, id, content)
+        return f"{ids.EVENT}{id}"
+
+    def _say(
+        self,
+        bot: int,
+        place: Conversation,
+        text: str,
+        origin: Provenance,
+        *,
+        parent: SourceEvent | None = None,
+        mentions: tuple[str, ...] = (),
+    ) -> SourceEvent:
+        name, policy = self._bots[bot].name, self._inbox.policy
+        post = Post(Actor(name, ActorKind.BOT), text, mentions=mentions)
+        audience = self._audience(place, post, parent, bot)
+        if policy.rules.forbid:
+            to = self._bots[next(iter(audience))].name if place.kind == Place.PEERS else place.title
+            policy.permit(Draft(name, to, text, parent is not None))
+        if audience:
+            origin = evolve(origin, hops=origin.hops + 1)
+        if place.kind == Place.CHAT:
+            last = self.last_in(place)
+            placed = max(self._store.now(), last.placed if last else 0.0)
+            post = evolve(post, placed=placed, thread=parent.thread if parent else None)
+        event = self.store(place, post, origin, parent, bot, policy.revision)
+        if place.kind == Place.CHAT:
+            self._outbox.enqueue(bot, place, event)
+        self._inbox.announce(event, audience, channel=place.id if place.kind == Place.CHANNEL else None)
+        return event
+
+    def _audience(
+        self, place: Conversation, post: Post, parent: SourceEvent | None, author: int | None
+    ) -> dict[int, Source]:
+        """The other bots that hear a message, and as what. A reply counts as a mention of the bot it replies to."""
+        if place.kind != Place.CHANNEL:
+            if post.mentions:
+                raise invalid("mentions", "can be used only in the profile's own Channels")
+            peers = self._conversations.bots(place.id) if place.kind == Place.PEERS else ()
+            return {bot: Source.DM for bot in peers if bot != author}
+        members = {
+            self._bots[bot].name: bot for bot in self._conversations.bots(place.id) if not self._bots[bot].removed
+        }
+        for name in post.mentions:
+            if name not in members and not self._conversations.has_human(place.id, name):
+                raise invalid("mentions", f"names {clip(name, 80)!r}, who is not in {place.title!r}")
+        called = {*post.mentions, parent.actor_id if parent and parent.actor_kind == ActorKind.BOT else None}
+        return {
+            bot: Source.MENTION if name in called else Source.CHANNEL for name, bot in members.items() if bot != author
+        }

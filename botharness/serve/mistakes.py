@@ -1,0 +1,64 @@
+"""How a mistake in the file is told: by its key, as TOML spells it, and never by a value, which may be a secret."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from attrs import AttrsInstance, fields_dict
+
+from ..errors import Refused
+
+Key = tuple[str | int, ...]
+
+BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_CODE = "invalid-config"
+
+
+def spelled(key: Key) -> str:
+    steps = (
+        f"[{step}]"
+        if isinstance(step, int)
+        else "." + (step if BARE_KEY.fullmatch(step) else json.dumps(step, ensure_ascii=False))
+        for step in key
+    )
+    return "".join(steps).removeprefix(".")
+
+
+def mistake(key: Key, problem: str) -> Refused:
+    return Refused(_CODE, f"`{spelled(key)}` {problem}.", details={"key": spelled(key)})
+
+
+def unreadable(problem: str) -> Refused:
+    return Refused(_CODE, f"The file {problem}.")
+
+
+def raise_all(mistakes: Iterable[Refused]) -> None:
+    """Tell them in one go, so that mending a file takes one round."""
+    if found := list(mistakes):
+        raise Refused(_CODE, "\n".join(each.message for each in found), details=found[0].details)
+
+
+def hint(word: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    close = get_close_matches(word.lower(), choices, 1)
+    return f"Did you mean `{close[0]}`" if close else f"The choices are: {', '.join(choices) or 'none'}"
+
+
+@contextmanager
+def blaming(*key: str | int, table: AttrsInstance | None = None) -> Iterator[None]:
+    """Lay a refusal in the block at this key; or, if it is about one option of `table`, at that option's."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.code == _CODE:
+            raise
+        field = refusal.details.get("field")
+        keys = [name for name in fields_dict(type(table)) if name in (field, f"{field}_env")] if table else []
+        if keys:
+            name = next((name for name in keys if getattr(table, name) is not None), keys[0])
+            problem = refusal.message.removeprefix(f"`{field}` ").removesuffix(".")
+            is_secret = name != field and getattr(table, name) is not None
+            raise mistake((*key, name), f"names a value that {problem}" if is_secret else problem) from None
+        raise Refused(refusal.code, f"`{spelled(key)}`: {refusal.message}", details={"key": spelled(key)}) from None

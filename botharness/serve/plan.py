@@ -1,0 +1,171 @@
+"""What the file can say: a class for each table, and a field for each key.
+
+An option left as None is not passed on, so its default and its range stay with the class that takes it.
+"""
+
+from pathlib import Path
+from typing import Literal, NewType
+
+from attrs import Factory, frozen
+
+from ..modules.inbox.policy import ChannelMode, Source, Wake
+
+Name = NewType("Name", str)
+Port = NewType("Port", int)
+Variable = NewType("Variable", str)
+"""The name of the environment variable that holds a secret. Its key ends in `_env`."""
+ImportPath = NewType("ImportPath", str)
+"""`module:name`. The file's own folder is searched first."""
+
+
+@frozen(kw_only=True)
+class Functions:
+    kind: Literal["functions"]
+    orchestrator: ImportPath
+    assignment: ImportPath
+
+
+@frozen(kw_only=True)
+class _OnAModel:
+    model: Name
+    models: list[Name] = Factory(list)
+    base_url: str | None = None
+    api_key_env: Variable | None = None
+    instructions: str | None = None
+    max_steps: int | None = None
+    max_tokens: int | None = None
+    request_timeout: float | None = None
+    retries: int | None = None
+
+
+@frozen(kw_only=True)
+class Model(_OnAModel):
+    kind: Literal["model"]
+    tools: list[ImportPath] = Factory(list)
+    subagents: bool | None = None
+    force_tools: bool | None = None
+    history_chars: int | None = None
+
+
+@frozen(kw_only=True)
+class Dsh(_OnAModel):
+    kind: Literal["dsh"]
+    api: str | None = None
+    context_tokens: int | None = None
+    max_output_tokens: int | None = None
+    warm_sessions: int | None = None
+
+
+@frozen(kw_only=True)
+class Temporal:
+    kind: Literal["temporal"]
+    task_queue: Name
+    address: Name | None = None
+    namespace: Name | None = None
+    models: list[Name] | None = None
+    timeout: float | None = None
+    worker_wait: float | None = None
+
+
+@frozen(kw_only=True)
+class Workspace:
+    folder: Path
+    write: bool = False
+    shell: bool = False
+    network: bool = False
+    unconfined_shell: bool = False
+
+    def reaches(self, folder: Path) -> bool:
+        return folder.is_relative_to(self.folder) or self.folder.is_relative_to(folder)
+
+
+@frozen(kw_only=True)
+class Bot:
+    instructions: str | None = None
+    model: Name | None = None
+    workspaces: list[Workspace] = Factory(list)
+    memory: Path | None = None
+    persona: str | None = None
+    wake: dict[Source, Wake] = Factory(dict)
+    modes: dict[str, ChannelMode] = Factory(dict)
+
+
+@frozen(kw_only=True)
+class Channel:
+    bots: list[Name] = Factory(list)
+    humans: list[Name] = Factory(list)
+
+
+@frozen(kw_only=True)
+class Account:
+    """The keys that every provider has. They are for the Host; the others are for the provider."""
+
+    bot: Name
+    allow_senders: list[Name] = Factory(list)
+    allow_chats: list[Name] = Factory(list)
+    service_grants: list[Name] = Factory(list)
+
+
+@frozen(kw_only=True)
+class Feishu(Account):
+    kind: Literal["feishu"]
+    app_id: Name
+    app_secret_env: Variable
+    domain: str | None = None
+    ingress: str | None = None
+    encrypt_key_env: Variable | None = None
+    verification_token_env: Variable | None = None
+    max_age: float | None = None
+    timeout: float | None = None
+
+
+@frozen(kw_only=True)
+class Webhook(Account):
+    kind: Literal["webhook"]
+    secret_env: Variable
+    url: str | None = None
+    url_env: Variable | None = None
+    send_secret_env: Variable | None = None
+    previous_secret_env: Variable | None = None
+    idempotency_window: float | None = None
+    timeout: float | None = None
+    allow_http: bool | None = None
+
+
+@frozen(kw_only=True)
+class Custom(Account):
+    """`factory` is called with `name=`, and returns a provider of the application's own."""
+
+    kind: Literal["custom"]
+    factory: ImportPath
+
+
+@frozen(kw_only=True)
+class Listen:
+    address: Name = Name("127.0.0.1")
+    port: Port = Port(8080)
+
+
+@frozen(kw_only=True)
+class Inspector:
+    enabled: bool = True
+    port: Port = Port(0)
+
+
+EngineTable = Functions | Model | Dsh | Temporal
+ProviderTable = Feishu | Webhook | Custom
+
+
+@frozen(kw_only=True)
+class Plan:
+    profile: Path
+    engine: EngineTable
+    bots: dict[Name, Bot]
+    removed_bots: list[Name] = Factory(list)
+    channels: dict[Name, Channel] = Factory(dict)
+    providers: dict[Name, ProviderTable] = Factory(dict)
+    policy: ImportPath | None = None
+    prepare_memory: ImportPath | None = None
+    assignment_limit: int = 3
+    listen: Listen = Listen()
+    inspector: Inspector = Inspector()

@@ -1,0 +1,199 @@
+"""From the file's text to a `Plan`. No value is coerced, and no key is passed over."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from os.path import expanduser, realpath
+from pathlib import Path
+from typing import Any, get_args
+
+from attrs import fields, fields_dict, has
+from cattrs import ClassValidationError, Converter, ForbiddenExtraKeysError, IterableValidationError
+from cattrs.cols import is_mapping, is_mutable_sequence, list_structure_factory, mapping_structure_factory
+from cattrs.gen import make_dict_structure_fn
+
+from ..errors import Refused
+from ..host.setup import MAX_ASSIGNMENT_LIMIT
+from ..values.text import MAX_NAME_CHARS
+from .mistakes import BARE_KEY, Key, hint, mistake, raise_all, unreadable
+from .plan import Bot, EngineTable, ImportPath, Name, Plan, Port, ProviderTable, Variable
+
+MAX_FILE_BYTES = 4 << 20
+
+Hook = Callable[[Any, Any], Any]
+
+
+class _Wrong(ValueError):
+    """Its arguments are the problem, and then the steps to the key that has it, if that is further in."""
+
+
+def read_plan(file: Path) -> Plan:
+    try:
+        with file.open("rb") as opened:
+            if len(content := opened.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+                raise unreadable(f"is over the limit of {MAX_FILE_BYTES:,} bytes")
+        data = tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise unreadable(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise unreadable(f"is not UTF-8 (at line {line}). Save it as UTF-8, as TOML requires") from None
+    except (ValueError, RecursionError) as error:
+        raise unreadable(f"is not valid TOML: {error}") from None
+    try:
+        plan = _converter(file.absolute().parent).structure(data, Plan)
+    except ClassValidationError as error:
+        raise_all(_told(error, ()))
+        raise
+    raise_all(_contradictions(plan, file))
+    return plan
+
+
+def _converter(folder: Path) -> Converter:
+    converter = Converter()
+
+    def table(kind: type) -> Hook:
+        return _only(dict, "a table", make_dict_structure_fn(kind, converter, _cattrs_forbid_extra_keys=True))
+
+    def array(kind: type) -> Hook:
+        return _only(list, "a list, in square brackets", list_structure_factory(kind, converter))
+
+    def mapping(kind: type) -> Hook:
+        return _only(dict, "a table", mapping_structure_factory(kind, converter))
+
+    def by_kind(value: dict[str, Any], union: object) -> object:
+        kinds = {get_args(fields(each).kind.type)[0]: each for each in get_args(union)}
+        if not isinstance(kind := value.get("kind"), str) or kind not in kinds:
+            raise _Wrong(f"must be one of: {', '.join(kinds)}", "kind")
+        return converter.structure(value, kinds[kind])
+
+    def text(what: str, fits: Callable[[str], object]) -> Hook:
+        return _only(str, "text, in quotes", lambda value, _: _if(fits(value), value, what))
+
+    path = text("a folder's path", lambda value: value.strip() and value.isprintable())
+    hooks: dict[Any, Hook] = {
+        str: _only(str, "text, in quotes"),
+        bool: _only(bool, "true or false, without quotes"),
+        int: _only(int, "a whole number, without quotes"),
+        float: lambda value, _: _if(type(value) in (int, float), value, "a number, without quotes"),
+        Port: lambda value, _: _if(type(value) is int and 0 <= value < 65536, value, "a number from 0 to 65535"),
+        Path: lambda value, kind: Path(realpath(folder / expanduser(path(value, kind)))),
+        Name: text(
+            f"1 to {MAX_NAME_CHARS} characters, with no space at either end",
+            lambda value: 0 < len(value) <= MAX_NAME_CHARS and value == value.strip(),
+        ),
+        Variable: text(
+            "the name of an environment variable, such as BOT_SECRET, and not the secret itself",
+            re.compile(r"[A-Z_][A-Z0-9_]*").fullmatch,
+        ),
+        ImportPath: text('a module and a name, such as "agents:ada"', re.compile(r"[\w.]+:[\w.]+").fullmatch),
+        EngineTable: _only(dict, "a table", by_kind),
+        ProviderTable: _only(dict, "a table", by_kind),
+    }
+    converter.register_structure_hook_factory(has, table)
+    converter.register_structure_hook_factory(is_mutable_sequence, array)
+    converter.register_structure_hook_factory(is_mapping, mapping)
+    converter.register_structure_hook(StrEnum, _choice)
+    for kind, hook in hooks.items():
+        converter.register_structure_hook(kind, hook)
+    return converter
+
+
+def _only(exactly: type, what: str, then: Hook = lambda value, _: value) -> Hook:
+    return lambda value, kind: then(_if(type(value) is exactly, value, what), kind)
+
+
+def _if(fits: object, value: Any, what: str) -> Any:
+    if not fits:
+        raise _Wrong(f"must be {what}")
+    return value
+
+
+def _choice(value: object, kind: Any) -> Any:
+    return kind(_if(value in list(kind), value, f"one of: {', '.join(kind)}"))
+
+
+def _told(error: BaseException, key: Key) -> Iterator[Refused]:
+    match error:
+        case ClassValidationError() | IterableValidationError():
+            placed, unplaced = error.group_exceptions()
+            for inner in unplaced:
+                yield from _told(inner, key)
+            for inner, note in placed:
+                yield from _told(inner, (*key, note.name if hasattr(note, "name") else note.index))
+        case ForbiddenExtraKeysError():
+            known = fields_dict(error.cl)
+            for name in sorted(error.extra_fields):
+                if f"{name}_env" in known:
+                    problem = f"is a secret. Put it in an environment variable, and name that in `{name}_env`"
+                elif key and name in fields_dict(Plan):
+                    problem = "is not a key of that table. To mean the one for the whole file, move it above all tables"
+                else:
+                    problem = f"is not a key. {hint(name, known)}"
+                yield mistake((*key, name), problem)
+        case KeyError():
+            yield mistake(key, "is missing")
+        case _Wrong():
+            yield mistake((*key, *error.args[1:]), error.args[0])
+        case _:
+            raise error
+
+
+def _contradictions(plan: Plan, file: Path) -> Iterator[Refused]:
+    """What is wrong only beside something else. It is found before the profile is touched."""
+    if not plan.bots:
+        yield mistake(("bots",), "is empty. Add a table such as [bots.ada]")
+    if not 1 <= plan.assignment_limit <= MAX_ASSIGNMENT_LIMIT:
+        yield mistake(("assignment_limit",), f"must be from 1 to {MAX_ASSIGNMENT_LIMIT}")
+    for index, name in enumerate(plan.removed_bots):
+        if name in plan.bots:
+            yield mistake(("removed_bots", index), "names a bot that is also under `bots`. Keep one of the two")
+    named: list[tuple[Key, Name]] = []
+    for name, channel in plan.channels.items():
+        if ":" in name:
+            yield mistake(("channels", name), "must not hold a colon, which marks a provider's chat")
+        named += [(("channels", name, "bots", index), bot) for index, bot in enumerate(channel.bots)]
+    for name, account in plan.providers.items():
+        named.append((("providers", name, "bot"), account.bot))
+        if not BARE_KEY.fullmatch(name):
+            yield mistake(("providers", name), "must be named with only letters, digits, `-` and `_`")
+        for field in ("allow_senders", "allow_chats", "service_grants"):
+            if "*" in getattr(account, field):
+                yield mistake(("providers", name, field), "takes no wildcard. List each id")
+    for key, bot in named:
+        if bot not in plan.bots:
+            yield mistake(key, f"names no bot of this file. {hint(bot, plan.bots)}")
+    for name, table in plan.bots.items():
+        yield from _of_bot(plan, file, name, table)
+
+
+def _of_bot(plan: Plan, file: Path, name: Name, bot: Bot) -> Iterator[Refused]:
+    if bot.persona is not None and bot.memory is None:
+        yield mistake(("bots", name, "persona"), "is kept in Memory, so it needs `memory`. Or use `instructions`")
+    others = {other: table.memory for other, table in plan.bots.items() if table.memory and table.memory != bot.memory}
+    for other, memory in others.items():
+        if bot.memory and memory.is_relative_to(bot.memory):
+            yield mistake(("bots", name, "memory"), f"holds the Memory of `{other}`. Put them side by side")
+    for index, workspace in enumerate(bot.workspaces):
+        key = ("bots", name, "workspaces", index)
+        for other, memory in others.items():
+            if workspace.reaches(memory):
+                yield mistake((*key, "folder"), f"would show this bot the Memory of `{other}`. Move one of the two")
+        if not workspace.folder.is_dir():
+            yield mistake((*key, "folder"), f"must be a folder that exists, which {workspace.folder} is not")
+        homes = file.resolve(), file.parent.resolve()  # They differ if the file is a link.
+        if workspace.write and any(home.is_relative_to(workspace.folder) for home in homes):
+            problem = "holds this file, so with `write` an Assignment could grant itself anything. Use another folder"
+            yield mistake((*key, "folder"), problem)
+        if workspace.network and not (workspace.shell or workspace.unconfined_shell):
+            yield mistake((*key, "network"), "is for a shell's commands, so it needs `shell`")
+        if workspace.unconfined_shell and not workspace.write:
+            yield mistake((*key, "unconfined_shell"), "can write anywhere, so it needs `write`. Or use `shell`")
+    places = [channel for channel, table in plan.channels.items() if name in table.bots]
+    accounts = [account for account, table in plan.providers.items() if table.bot == name]
+    for place in bot.modes:
+        account, _, chat = place.partition(":")
+        if place not in places and not (account in accounts and chat):
+            choices = hint(place, [*places, *(f"{account}:CHAT_ID" for account in accounts)])
+            yield mistake(("bots", name, "modes", place), f"is no Channel or chat of this bot's. {choices}")
