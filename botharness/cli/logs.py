@@ -10,7 +10,9 @@ class _Printable(logging.Formatter):
         return printable(super().format(record))
 
 
-def log_to_stderr() -> None:
+def log_to_stderr(*, verbose: str) -> None:
+    """Log warnings and errors to stderr, and also the INFO records of the logger named `verbose`."""
+    logging.getLogger(verbose).setLevel(logging.INFO)
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[handler])

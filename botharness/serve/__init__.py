@@ -1,7 +1,6 @@
 """The life of `botharness serve`: read the file, open all that it names, and close it in order on a signal."""
 
 import asyncio
-import logging
 import signal
 import sys
 from collections.abc import Collection, Mapping
@@ -9,17 +8,13 @@ from contextlib import AsyncExitStack, closing
 from importlib import import_module
 from pathlib import Path
 
-import click
-
-from ..cli.logs import log_to_stderr
 from ..errors import Refused, needs_extra
 from ..host import Host
 from ..profile import Reader
 from ..providers.protocol import Provider
-from ..values.text import printable
 from ..web.ingress import ingress
 from ..web.server import serving
-from .applying import Application
+from .applying import Application, Say
 from .building import build_engine, build_policy, build_provider, function, takes_webhooks
 from .mistakes import blaming, hint
 from .plan import Name, Plan
@@ -33,18 +28,17 @@ WEBHOOKS = "/webhooks"
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
-def run(file: Path, *, check: bool, renew: Collection[str]) -> None:
-    log_to_stderr()
-    logging.getLogger("botharness.host").setLevel(logging.INFO)
+def run(file: Path, *, check: bool, renew: Collection[str], say: Say) -> None:
+    """Serve `file` until a signal comes; with `check`, only build what it names. `say` prints a line of progress."""
     plan = read_plan(file)
     for name in renew:
         if name not in plan.bots:
             raise Refused("not-found", f"--renew names no bot of this file. {hint(name, plan.bots)}.")
     sys.path.insert(0, str(file.absolute().parent))
-    asyncio.run(_serve(plan, check=check, renew=renew))
+    asyncio.run(_serve(plan, check=check, renew=renew, say=say))
 
 
-async def _serve(plan: Plan, *, check: bool, renew: Collection[str]) -> None:
+async def _serve(plan: Plan, *, check: bool, renew: Collection[str], say: Say) -> None:
     stopping = _on_signal()
     providers = {name: build_provider(name, table) for name, table in plan.providers.items()}
     policy, engine = build_policy(plan), await build_engine(plan)
@@ -52,13 +46,13 @@ async def _serve(plan: Plan, *, check: bool, renew: Collection[str]) -> None:
     if any(bot.memory for bot in plan.bots.values()):
         import_module("botharness.memory.git")  # So that a missing extra is told before the profile is touched.
     for line in summary(plan):
-        _say(line)
+        say(line)
     if check:
         return
     async with AsyncExitStack() as stack:
         # The port is taken first and given up last: if it is busy nothing runs, and until the end senders get a 503.
-        await _listen(stack, plan, providers)
-        apply = Application(plan, providers, renew, _say)
+        await _listen(stack, plan, providers, say)
+        apply = Application(plan, providers, renew, say)
         host = await stack.enter_async_context(
             Host.open(plan.profile, engine=engine, policy=policy, prepare_memory=prepare_memory, prepare=apply)
         )
@@ -66,30 +60,30 @@ async def _serve(plan: Plan, *, check: bool, renew: Collection[str]) -> None:
             from ..web.inspector import inspecting
 
             with blaming("inspector", "port"):
-                _say(f"Inspector: {await stack.enter_async_context(inspecting(host, port=plan.inspector.port))}")
-        _say_what_waits(host)
-        _say("Ready.")
+                say(f"Inspector: {await stack.enter_async_context(inspecting(host, port=plan.inspector.port))}")
+        _say_what_waits(host, say)
+        say("Ready.")
         await stopping.wait()
-        _say("Stopping. Running turns get 5 s; signal again to stop at once.")
-    _say("Stopped.")
+        say("Stopping. Running turns get 5 s; signal again to stop at once.")
+    say("Stopped.")
 
 
-async def _listen(stack: AsyncExitStack, plan: Plan, providers: Mapping[Name, Provider]) -> None:
+async def _listen(stack: AsyncExitStack, plan: Plan, providers: Mapping[Name, Provider], say: Say) -> None:
     listening = [provider for name, provider in providers.items() if takes_webhooks(plan.providers[name], provider)]
     if listening:
         app = Router([Mount(WEBHOOKS, ingress(listening))], redirect_slashes=False)
         with blaming("listen"):
             url = await stack.enter_async_context(serving(app, address=plan.listen.address, port=plan.listen.port))
         for provider in listening:
-            _say(f"Webhook: {url}{WEBHOOKS}/{provider.name}")
+            say(f"Webhook: {url}{WEBHOOKS}/{provider.name}")
 
 
-def _say_what_waits(host: Host) -> None:
+def _say_what_waits(host: Host, say: Say) -> None:
     with closing(Reader(host.folder)) as reader, reader.snapshot() as kernel:
         if kernel.store.setting("paused"):
-            _say("This profile was restored from a backup. Nothing runs or is sent until `botharness resume`.")
+            say("This profile was restored from a backup. Nothing runs or is sent until `botharness resume`.")
         if repairs := kernel.repairs.open():
-            _say(f"Repairs that wait for a Human: {len(repairs)}")
+            say(f"Repairs that wait for a Human: {len(repairs)}")
 
 
 def _on_signal() -> asyncio.Event:
@@ -105,7 +99,3 @@ def _on_signal() -> asyncio.Event:
     for number in _SIGNALS:
         loop.add_signal_handler(number, stop)
     return stopping
-
-
-def _say(line: str) -> None:
-    click.echo(printable(line))

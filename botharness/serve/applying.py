@@ -16,6 +16,7 @@ from .mistakes import blaming, mistake, raise_all
 from .plan import Bot, Channel, Name, Plan
 
 ACTOR = "serve"
+Say = Callable[[str], None]
 
 
 @frozen
@@ -25,7 +26,7 @@ class Application:
     plan: Plan
     providers: Mapping[Name, Provider]
     renew: Collection[str]
-    say: Callable[[str], None]
+    say: Say
 
     async def __call__(self, host: Host) -> None:
         plan, stored = self.plan, await host.bots()

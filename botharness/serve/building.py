@@ -36,8 +36,8 @@ async def build_engine(plan: Plan) -> Engine:
 
                 engine = DshEngine(**_options(table, _ENGINE))
             case Temporal():
-                from ..cli.worker import connect
                 from ..engines.temporal import TemporalEngine
+                from ..engines.temporal.workflows import connect
 
                 options = _options(table, _ENGINE, without=("address", "namespace"))
                 engine = TemporalEngine(await connect(table.address, table.namespace), **options)

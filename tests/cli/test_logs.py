@@ -5,7 +5,7 @@ PROGRAM = r"""
 import logging
 from botharness.cli.logs import log_to_stderr
 
-log_to_stderr()
+log_to_stderr(verbose="botharness")
 logging.error("A turn raised", exc_info=ValueError("\x1b[2J"))
 """
 

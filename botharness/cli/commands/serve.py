@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from ...values.text import printable
+
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path), default="botharness.toml")
@@ -20,5 +22,7 @@ def serve(file: Path, check: bool, renew: tuple[str, ...]) -> None:
     Whatever the file does not grant or allow is revoked at the start. Ctrl-C or SIGTERM gives running turns 5 s.
     """
     from ...serve import run
+    from ..logs import log_to_stderr
 
-    run(file, check=check, renew=renew)
+    log_to_stderr(verbose="botharness.host")
+    run(file, check=check, renew=renew, say=lambda line: click.echo(printable(line)))

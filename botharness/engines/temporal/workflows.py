@@ -1,5 +1,6 @@
-"""All that Temporal runs. Each workflow is one activity long, so no history grows with a turn or a Session.
+"""The workflows that Temporal runs, and the calls that connect to it and start them.
 
+Each workflow is one activity long, so no history grows with a turn or a Session.
 The workflows run in the Host's process, on a task queue that is its own until it closes. That queue
 is how a worker reaches the Host, and a query to a turn's workflow is answered only while the Host lives.
 """
@@ -13,6 +14,7 @@ from temporalio import workflow
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowQueryRejectedError
 from temporalio.common import QueryRejectCondition, RetryPolicy, WorkflowIDReusePolicy
+from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -37,6 +39,22 @@ _PASSING = {
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.UNKNOWN,
 }
+
+
+async def connect(address: str | None, namespace: str | None) -> Client:
+    """Connect to Temporal. What is not given here comes from its own environment variables and config file."""
+    try:
+        config = ClientConfig.load_client_connect_config()
+    except RuntimeError as error:
+        raise Refused("temporal-error", f"Temporal's client settings cannot be read: {error}") from error
+    config["target_host"] = address = address or config.get("target_host") or "localhost:7233"
+    if namespace:
+        config["namespace"] = namespace
+    try:
+        return await Client.connect(**config)
+    except (RuntimeError, ValueError) as error:
+        message = f"Temporal cannot be reached at {address}. Start it, or give another --address. It said: {error}"
+        raise Refused("temporal-unreachable", message) from error
 
 
 def checked_client(client: object) -> Client:
