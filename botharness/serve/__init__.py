@@ -14,11 +14,11 @@ from ..profile import Reader
 from ..providers.protocol import Provider
 from ..web.ingress import ingress
 from ..web.server import serving
-from .applying import Application, Say
-from .building import build_engine, build_policy, build_provider, function, takes_webhooks
+from .applying import ConfigApplier, Say
+from .building import build_engine, build_policy, build_provider, imported_function, takes_webhooks
+from .config import Name, ServeConfig
 from .mistakes import blaming, hint
-from .plan import Name, Plan
-from .reading import read_plan
+from .reading import read_config
 from .summary import summary
 
 with needs_extra("serve"):
@@ -30,37 +30,37 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 def run(file: Path, *, check: bool, renew: Collection[str], say: Say) -> None:
     """Serve `file` until a signal comes; with `check`, only build what it names. `say` prints a line of progress."""
-    plan = read_plan(file)
+    config = read_config(file)
     for name in renew:
-        if name not in plan.bots:
-            raise Refused("not-found", f"--renew names no bot of this file. {hint(name, plan.bots)}.")
+        if name not in config.bots:
+            raise Refused("not-found", f"--renew names no bot of this file. {hint(name, config.bots)}.")
     sys.path.insert(0, str(file.absolute().parent))
-    asyncio.run(_serve(plan, check=check, renew=renew, say=say))
+    asyncio.run(_serve(config, check=check, renew=renew, say=say))
 
 
-async def _serve(plan: Plan, *, check: bool, renew: Collection[str], say: Say) -> None:
+async def _serve(config: ServeConfig, *, check: bool, renew: Collection[str], say: Say) -> None:
     stopping = _on_signal()
-    providers = {name: build_provider(name, table) for name, table in plan.providers.items()}
-    policy, engine = build_policy(plan), await build_engine(plan)
-    prepare_memory = function(plan.prepare_memory, "prepare_memory") if plan.prepare_memory else None
-    if any(bot.memory for bot in plan.bots.values()):
+    providers = {name: build_provider(name, table) for name, table in config.providers.items()}
+    policy, engine = build_policy(config), await build_engine(config)
+    prepare_memory = imported_function(config.prepare_memory, "prepare_memory") if config.prepare_memory else None
+    if any(bot.memory for bot in config.bots.values()):
         import_module("botharness.memory.git")  # So that a missing extra is told before the profile is touched.
-    for line in summary(plan):
+    for line in summary(config):
         say(line)
     if check:
         return
     async with AsyncExitStack() as stack:
         # The port is taken first and given up last: if it is busy nothing runs, and until the end senders get a 503.
-        await _listen(stack, plan, providers, say)
-        apply = Application(plan, providers, renew, say)
+        await _listen(stack, config, providers, say)
+        apply = ConfigApplier(config, providers, renew, say)
         host = await stack.enter_async_context(
-            Host.open(plan.profile, engine=engine, policy=policy, prepare_memory=prepare_memory, prepare=apply)
+            Host.open(config.profile, engine=engine, policy=policy, prepare_memory=prepare_memory, prepare=apply)
         )
-        if plan.inspector.enabled:
+        if config.inspector.enabled:
             from ..web.inspector import inspecting
 
             with blaming("inspector", "port"):
-                say(f"Inspector: {await stack.enter_async_context(inspecting(host, port=plan.inspector.port))}")
+                say(f"Inspector: {await stack.enter_async_context(inspecting(host, port=config.inspector.port))}")
         _say_what_waits(host, say)
         say("Ready.")
         await stopping.wait()
@@ -68,12 +68,12 @@ async def _serve(plan: Plan, *, check: bool, renew: Collection[str], say: Say) -
     say("Stopped.")
 
 
-async def _listen(stack: AsyncExitStack, plan: Plan, providers: Mapping[Name, Provider], say: Say) -> None:
-    listening = [provider for name, provider in providers.items() if takes_webhooks(plan.providers[name], provider)]
+async def _listen(stack: AsyncExitStack, config: ServeConfig, providers: Mapping[Name, Provider], say: Say) -> None:
+    listening = [provider for name, provider in providers.items() if takes_webhooks(config.providers[name], provider)]
     if listening:
         app = Router([Mount(WEBHOOKS, ingress(listening))], redirect_slashes=False)
         with blaming("listen"):
-            url = await stack.enter_async_context(serving(app, address=plan.listen.address, port=plan.listen.port))
+            url = await stack.enter_async_context(serving(app, address=config.listen.address, port=config.listen.port))
         for provider in listening:
             say(f"Webhook: {url}{WEBHOOKS}/{provider.name}")
 

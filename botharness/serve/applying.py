@@ -12,65 +12,65 @@ from ..errors import Refused
 from ..host import Host
 from ..memory import PERSONA_PATH, Memory, MemoryRepository
 from ..providers.protocol import Provider
+from .config import BotConfig, ChannelConfig, Name, ServeConfig
 from .mistakes import blaming, mistake, raise_all
-from .plan import Bot, Channel, Name, Plan
 
 ACTOR = "serve"
 Say = Callable[[str], None]
 
 
 @frozen
-class Application:
+class ConfigApplier:
     """`say` is told of each thing that is taken away or renewed."""
 
-    plan: Plan
+    config: ServeConfig
     providers: Mapping[Name, Provider]
     renew: Collection[str]
     say: Say
 
     async def __call__(self, host: Host) -> None:
-        plan, stored = self.plan, await host.bots()
+        config, stored = self.config, await host.bots()
         # Removing a bot stops its work for good, which a misspelt name must not do.
         raise_all(
             mistake(("bots", name), "is in the profile but not in the file. Add it, or list it in `removed_bots`")
             for name in stored
-            if name not in plan.bots and name not in plan.removed_bots
+            if name not in config.bots and name not in config.removed_bots
         )
-        for name, bot in plan.bots.items():
+        for name, bot in config.bots.items():
             if name not in stored:
                 with blaming("bots", name, table=bot):
                     await host.add_bot(name, instructions=bot.instructions, model=bot.model)
-        for name in plan.removed_bots:
+        for name in config.removed_bots:
             if name in stored:
                 await host.remove_bot(name, actor=ACTOR)
                 self.say(f"Removed the bot {name}.")
-        for name, account in plan.providers.items():
+        for name, account in config.providers.items():
             with blaming("providers", name, "bot"):
                 await host.connect(self.providers[name], bot=account.bot)
         await self._set_channels(host)
-        for name, bot in plan.bots.items():
+        for name, bot in config.bots.items():
             await self._set_bot(host, name, bot)
         await self._set_allowances(host)
         await self._set_service_grants(host)
-        for name, bot in plan.bots.items():
+        for name, bot in config.bots.items():
             await self._set_workspaces(host, name, bot)
-        await host.configure(assignment_limit=plan.assignment_limit, actor=ACTOR)
+        await host.configure(assignment_limit=config.assignment_limit, actor=ACTOR)
 
     async def _set_channels(self, host: Host) -> None:
         stored = {channel.name: channel for channel in await host.channels()}
-        for name, wanted in self.plan.channels.items():
+        for name, wanted in self.config.channels.items():
             has = stored.get(name)
             if has is None or set(wanted.bots) - set(has.bots) or set(wanted.humans) - set(has.humans):
                 with blaming("channels", name):
                     await host.add_channel(name, bots=wanted.bots, humans=wanted.humans, actor=ACTOR)
         for title, has in stored.items():
-            wanted = self.plan.channels.get(Name(title), Channel())
+            wanted = self.config.channels.get(Name(title), ChannelConfig())
             bots, humans = sorted({*has.bots} - {*wanted.bots}), sorted({*has.humans} - {*wanted.humans})
             if bots or humans:
                 await host.leave_channel(title, bots=bots, humans=humans, actor=ACTOR)
                 self.say(f"Took {', '.join(bots + humans)} out of the Channel {title}.")
 
-    async def _set_bot(self, host: Host, name: Name, bot: Bot) -> None:
+    async def _set_bot(self, host: Host, name: Name, bot: BotConfig) -> None:
         with blaming("bots", name, table=bot):
             if await host.update_bot(name, instructions=bot.instructions, model=bot.model, actor=ACTOR):
                 self.say(f"{name} has new instructions or a new model, so its Orchestrator begins a new Session.")
@@ -83,7 +83,7 @@ class Application:
             await host.renew_orchestrator(name, actor=ACTOR)
             self.say(f"{name}'s Orchestrator begins a new Session.")
 
-    async def _set_memory(self, host: Host, name: Name, bot: Bot) -> None:
+    async def _set_memory(self, host: Host, name: Name, bot: BotConfig) -> None:
         attached, wanted = await _attached(host, name), None
         if bot.memory:
             from ..memory.git import create_or_adopt
@@ -115,7 +115,7 @@ class Application:
         stored = {(each.account, each.kind, each.id) for each in await host.allowances()}
         wanted: set[tuple[str, str, str]] = {
             (name, kind, id)
-            for name, account in self.plan.providers.items()
+            for name, account in self.config.providers.items()
             for kind, ids in (("sender", account.allow_senders), ("chat", account.allow_chats))
             for id in ids
         }
@@ -128,7 +128,7 @@ class Application:
     async def _set_service_grants(self, host: Host) -> None:
         wanted = [
             await host.grant_service(name, chat, actor=ACTOR)
-            for name, account in self.plan.providers.items()
+            for name, account in self.config.providers.items()
             for chat in account.service_grants
         ]
         for grant in await host.service_grants():
@@ -136,7 +136,7 @@ class Application:
                 await host.revoke_service(grant, actor=ACTOR)
                 self.say(f"Revoked {grant.bot}'s Service Grant for {grant.channel}.")
 
-    async def _set_workspaces(self, host: Host, name: Name, bot: Bot) -> None:
+    async def _set_workspaces(self, host: Host, name: Name, bot: BotConfig) -> None:
         wanted = []
         for index, workspace in enumerate(bot.workspaces):
             with blaming("bots", name, "workspaces", index, table=workspace):

@@ -1,4 +1,4 @@
-"""The objects that a `Plan` names: its engine, its providers and the application's own code."""
+"""The objects that a `ServeConfig` names: its engine, its providers and the application's own code."""
 
 import logging
 import os
@@ -14,73 +14,85 @@ from ..engines.protocol import Engine
 from ..errors import invalid, needs_extra
 from ..modules.inbox.policy import Policy
 from ..providers.protocol import Provider, WebhookIngress
+from .config import (
+    AccountConfig,
+    CustomConfig,
+    DshConfig,
+    FeishuConfig,
+    FunctionsConfig,
+    ModelConfig,
+    Name,
+    ProviderConfig,
+    ServeConfig,
+    TemporalConfig,
+    WebhookConfig,
+)
 from .mistakes import Key, blaming, hint, mistake
-from .plan import Account, Custom, Dsh, Feishu, Functions, Model, Name, Plan, ProviderTable, Temporal, Webhook
 
 _ENGINE = ("engine",)
 
 logger = logging.getLogger("botharness.serve")
 
 
-async def build_engine(plan: Plan) -> Engine:
+async def build_engine(config: ServeConfig) -> Engine:
     engine: Engine
-    with blaming(*_ENGINE, table=plan.engine):
-        match table := plan.engine:
-            case Functions():
+    with blaming(*_ENGINE, table=config.engine):
+        match table := config.engine:
+            case FunctionsConfig():
                 agents = {role: imported(path, "engine", role) for role, path in _options(table, _ENGINE).items()}
                 engine = LocalEngine(**agents)
-            case Model():
-                engine = _on_a_model(table)
-            case Dsh():
+            case ModelConfig():
+                engine = _model_engine(table)
+            case DshConfig():
                 from ..engines.dsh import DshEngine
 
                 engine = DshEngine(**_options(table, _ENGINE))
-            case Temporal():
+            case TemporalConfig():
                 from ..engines.temporal import TemporalEngine
                 from ..engines.temporal.workflows import connect
 
                 options = _options(table, _ENGINE, without=("address", "namespace"))
                 engine = TemporalEngine(await connect(table.address, table.namespace), **options)
-    for name, bot in plan.bots.items():
+    for name, bot in config.bots.items():
         if bot.model and engine.models is not None and bot.model not in engine.models:
             raise mistake(("bots", name, "model"), f"is not in `engine.models`. {hint(bot.model, engine.models)}")
     return engine
 
 
-def build_provider(name: Name, table: ProviderTable) -> Provider:
+def build_provider(name: Name, table: ProviderConfig) -> Provider:
     key = ("providers", name)
     provider: Provider
     with blaming(*key, table=table):
-        options = _options(table, key, without=fields_dict(Account))
+        options = _options(table, key, without=fields_dict(AccountConfig))
         match table:
-            case Feishu():
+            case FeishuConfig():
                 from ..providers.feishu import FeishuProvider
 
                 provider = FeishuProvider(name=name, **options)
-            case Webhook():
+            case WebhookConfig():
                 from ..providers.webhook import WebhookProvider
 
                 provider = WebhookProvider(name=name, **options)
-            case Custom():
-                provider = _made_by(function(table.factory, *key, "factory"), name)
+            case CustomConfig():
+                provider = _made_by(imported_function(table.factory, *key, "factory"), name)
         if table.service_grants and not provider.capabilities.proactive_send:
             raise invalid("service_grants", "cannot be used, since this provider cannot write first")
     return provider
 
 
-def takes_webhooks(table: ProviderTable, provider: Provider) -> bool:
-    return table.ingress == "webhook" if isinstance(table, Feishu) else isinstance(provider, WebhookIngress)
+def takes_webhooks(table: ProviderConfig, provider: Provider) -> bool:
+    return table.ingress == "webhook" if isinstance(table, FeishuConfig) else isinstance(provider, WebhookIngress)
 
 
-def build_policy(plan: Plan) -> Policy | None:
-    if plan.policy is None:
+def build_policy(config: ServeConfig) -> Policy | None:
+    if config.policy is None:
         return None
-    if not isinstance(policy := imported(plan.policy, "policy"), Policy):
+    if not isinstance(policy := imported(config.policy, "policy"), Policy):
         raise mistake(("policy",), f"must name a botharness.Policy, not a {type(policy).__name__}")
     return policy
 
 
-def function(path: str, *key: str | int) -> Any:
+def imported_function(path: str, *key: str | int) -> Any:
     if not callable(found := imported(path, *key)):
         raise mistake(key, f"must name a function, not a {type(found).__name__}")
     return found
@@ -108,7 +120,7 @@ def _made_by(factory: Callable[..., Provider], name: str) -> Provider:
     return provider
 
 
-def _on_a_model(table: Model) -> Engine:
+def _model_engine(table: ModelConfig) -> Engine:
     options = _options(table, _ENGINE, without=("model", "models", "base_url", "tools"))
     api_key = options.pop("api_key", None)
     if (url := table.base_url) is not None:

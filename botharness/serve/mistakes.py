@@ -16,7 +16,7 @@ BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _CODE = "invalid-config"
 
 
-def spelled(key: Key) -> str:
+def format_key(key: Key) -> str:
     steps = (
         f"[{step}]"
         if isinstance(step, int)
@@ -27,7 +27,7 @@ def spelled(key: Key) -> str:
 
 
 def mistake(key: Key, problem: str) -> Refused:
-    return Refused(_CODE, f"`{spelled(key)}` {problem}.", details={"key": spelled(key)})
+    return Refused(_CODE, f"`{format_key(key)}` {problem}.", details={"key": format_key(key)})
 
 
 def unreadable(problem: str) -> Refused:
@@ -61,4 +61,6 @@ def blaming(*key: str | int, table: AttrsInstance | None = None) -> Iterator[Non
             problem = refusal.message.removeprefix(f"`{field}` ").removesuffix(".")
             is_secret = name != field and getattr(table, name) is not None
             raise mistake((*key, name), f"names a value that {problem}" if is_secret else problem) from None
-        raise Refused(refusal.code, f"`{spelled(key)}`: {refusal.message}", details={"key": spelled(key)}) from None
+        raise Refused(
+            refusal.code, f"`{format_key(key)}`: {refusal.message}", details={"key": format_key(key)}
+        ) from None

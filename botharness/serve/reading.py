@@ -1,4 +1,4 @@
-"""From the file's text to a `Plan`. No value is coerced, and no key is passed over."""
+"""From the file's text to a `ServeConfig`. No value is coerced, and no key is passed over."""
 
 import re
 import tomllib
@@ -16,19 +16,19 @@ from cattrs.gen import make_dict_structure_fn
 from ..errors import Refused
 from ..host.setup import MAX_ASSIGNMENT_LIMIT
 from ..values.text import MAX_NAME_CHARS
+from .config import BotConfig, EngineConfig, ImportPath, Name, Port, ProviderConfig, ServeConfig, Variable
 from .mistakes import BARE_KEY, Key, hint, mistake, raise_all, unreadable
-from .plan import Bot, EngineTable, ImportPath, Name, Plan, Port, ProviderTable, Variable
 
 MAX_FILE_BYTES = 4 << 20
 
 Hook = Callable[[Any, Any], Any]
 
 
-class _Wrong(ValueError):
+class _WrongValue(ValueError):
     """Its arguments are the problem, and then the steps to the key that has it, if that is further in."""
 
 
-def read_plan(file: Path) -> Plan:
+def read_config(file: Path) -> ServeConfig:
     try:
         with file.open("rb") as opened:
             if len(content := opened.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
@@ -42,12 +42,12 @@ def read_plan(file: Path) -> Plan:
     except (ValueError, RecursionError) as error:
         raise unreadable(f"is not valid TOML: {error}") from None
     try:
-        plan = _converter(file.absolute().parent).structure(data, Plan)
+        config = _converter(file.absolute().parent).structure(data, ServeConfig)
     except ClassValidationError as error:
-        raise_all(_told(error, ()))
+        raise_all(_mistakes_in(error, ()))
         raise
-    raise_all(_contradictions(plan, file))
-    return plan
+    raise_all(_contradictions(config, file))
+    return config
 
 
 def _converter(folder: Path) -> Converter:
@@ -65,7 +65,7 @@ def _converter(folder: Path) -> Converter:
     def by_kind(value: dict[str, Any], union: object) -> object:
         kinds = {get_args(fields(each).kind.type)[0]: each for each in get_args(union)}
         if not isinstance(kind := value.get("kind"), str) or kind not in kinds:
-            raise _Wrong(f"must be one of: {', '.join(kinds)}", "kind")
+            raise _WrongValue(f"must be one of: {', '.join(kinds)}", "kind")
         return converter.structure(value, kinds[kind])
 
     def text(what: str, fits: Callable[[str], object]) -> Hook:
@@ -88,8 +88,8 @@ def _converter(folder: Path) -> Converter:
             re.compile(r"[A-Z_][A-Z0-9_]*").fullmatch,
         ),
         ImportPath: text('a module and a name, such as "agents:ada"', re.compile(r"[\w.]+:[\w.]+").fullmatch),
-        EngineTable: _only(dict, "a table", by_kind),
-        ProviderTable: _only(dict, "a table", by_kind),
+        EngineConfig: _only(dict, "a table", by_kind),
+        ProviderConfig: _only(dict, "a table", by_kind),
     }
     converter.register_structure_hook_factory(has, table)
     converter.register_structure_hook_factory(is_mutable_sequence, array)
@@ -106,7 +106,7 @@ def _only(exactly: type, what: str, then: Hook = lambda value, _: value) -> Hook
 
 def _if(fits: object, value: Any, what: str) -> Any:
     if not fits:
-        raise _Wrong(f"must be {what}")
+        raise _WrongValue(f"must be {what}")
     return value
 
 
@@ -114,47 +114,47 @@ def _choice(value: object, kind: Any) -> Any:
     return kind(_if(value in list(kind), value, f"one of: {', '.join(kind)}"))
 
 
-def _told(error: BaseException, key: Key) -> Iterator[Refused]:
+def _mistakes_in(error: BaseException, key: Key) -> Iterator[Refused]:
     match error:
         case ClassValidationError() | IterableValidationError():
             placed, unplaced = error.group_exceptions()
             for inner in unplaced:
-                yield from _told(inner, key)
+                yield from _mistakes_in(inner, key)
             for inner, note in placed:
-                yield from _told(inner, (*key, note.name if hasattr(note, "name") else note.index))
+                yield from _mistakes_in(inner, (*key, note.name if hasattr(note, "name") else note.index))
         case ForbiddenExtraKeysError():
             known = fields_dict(error.cl)
             for name in sorted(error.extra_fields):
                 if f"{name}_env" in known:
                     problem = f"is a secret. Put it in an environment variable, and name that in `{name}_env`"
-                elif key and name in fields_dict(Plan):
+                elif key and name in fields_dict(ServeConfig):
                     problem = "is not a key of that table. To mean the one for the whole file, move it above all tables"
                 else:
                     problem = f"is not a key. {hint(name, known)}"
                 yield mistake((*key, name), problem)
         case KeyError():
             yield mistake(key, "is missing")
-        case _Wrong():
+        case _WrongValue():
             yield mistake((*key, *error.args[1:]), error.args[0])
         case _:
             raise error
 
 
-def _contradictions(plan: Plan, file: Path) -> Iterator[Refused]:
+def _contradictions(config: ServeConfig, file: Path) -> Iterator[Refused]:
     """What is wrong only beside something else. It is found before the profile is touched."""
-    if not plan.bots:
+    if not config.bots:
         yield mistake(("bots",), "is empty. Add a table such as [bots.ada]")
-    if not 1 <= plan.assignment_limit <= MAX_ASSIGNMENT_LIMIT:
+    if not 1 <= config.assignment_limit <= MAX_ASSIGNMENT_LIMIT:
         yield mistake(("assignment_limit",), f"must be from 1 to {MAX_ASSIGNMENT_LIMIT}")
-    for index, name in enumerate(plan.removed_bots):
-        if name in plan.bots:
+    for index, name in enumerate(config.removed_bots):
+        if name in config.bots:
             yield mistake(("removed_bots", index), "names a bot that is also under `bots`. Keep one of the two")
     named: list[tuple[Key, Name]] = []
-    for name, channel in plan.channels.items():
+    for name, channel in config.channels.items():
         if ":" in name:
             yield mistake(("channels", name), "must not hold a colon, which marks a provider's chat")
         named += [(("channels", name, "bots", index), bot) for index, bot in enumerate(channel.bots)]
-    for name, account in plan.providers.items():
+    for name, account in config.providers.items():
         named.append((("providers", name, "bot"), account.bot))
         if not BARE_KEY.fullmatch(name):
             yield mistake(("providers", name), "must be named with only letters, digits, `-` and `_`")
@@ -162,16 +162,18 @@ def _contradictions(plan: Plan, file: Path) -> Iterator[Refused]:
             if "*" in getattr(account, field):
                 yield mistake(("providers", name, field), "takes no wildcard. List each id")
     for key, bot in named:
-        if bot not in plan.bots:
-            yield mistake(key, f"names no bot of this file. {hint(bot, plan.bots)}")
-    for name, table in plan.bots.items():
-        yield from _of_bot(plan, file, name, table)
+        if bot not in config.bots:
+            yield mistake(key, f"names no bot of this file. {hint(bot, config.bots)}")
+    for name, table in config.bots.items():
+        yield from _of_bot(config, file, name, table)
 
 
-def _of_bot(plan: Plan, file: Path, name: Name, bot: Bot) -> Iterator[Refused]:
+def _of_bot(config: ServeConfig, file: Path, name: Name, bot: BotConfig) -> Iterator[Refused]:
     if bot.persona is not None and bot.memory is None:
         yield mistake(("bots", name, "persona"), "is kept in Memory, so it needs `memory`. Or use `instructions`")
-    others = {other: table.memory for other, table in plan.bots.items() if table.memory and table.memory != bot.memory}
+    others = {
+        other: table.memory for other, table in config.bots.items() if table.memory and table.memory != bot.memory
+    }
     for other, memory in others.items():
         if bot.memory and memory.is_relative_to(bot.memory):
             yield mistake(("bots", name, "memory"), f"holds the Memory of `{other}`. Put them side by side")
@@ -190,8 +192,8 @@ def _of_bot(plan: Plan, file: Path, name: Name, bot: Bot) -> Iterator[Refused]:
             yield mistake((*key, "network"), "is for a shell's commands, so it needs `shell`")
         if workspace.unconfined_shell and not workspace.write:
             yield mistake((*key, "unconfined_shell"), "can write anywhere, so it needs `write`. Or use `shell`")
-    places = [channel for channel, table in plan.channels.items() if name in table.bots]
-    accounts = [account for account, table in plan.providers.items() if table.bot == name]
+    places = [channel for channel, table in config.channels.items() if name in table.bots]
+    accounts = [account for account, table in config.providers.items() if table.bot == name]
     for place in bot.modes:
         account, _, chat = place.partition(":")
         if place not in places and not (account in accounts and chat):

@@ -19,14 +19,14 @@ ImportPath = NewType("ImportPath", str)
 
 
 @frozen(kw_only=True)
-class Functions:
+class FunctionsConfig:
     kind: Literal["functions"]
     orchestrator: ImportPath
     assignment: ImportPath
 
 
 @frozen(kw_only=True)
-class _OnAModel:
+class _ModelEngineConfig:
     model: Name
     models: list[Name] = Factory(list)
     base_url: str | None = None
@@ -39,7 +39,7 @@ class _OnAModel:
 
 
 @frozen(kw_only=True)
-class Model(_OnAModel):
+class ModelConfig(_ModelEngineConfig):
     kind: Literal["model"]
     tools: list[ImportPath] = Factory(list)
     subagents: bool | None = None
@@ -48,7 +48,7 @@ class Model(_OnAModel):
 
 
 @frozen(kw_only=True)
-class Dsh(_OnAModel):
+class DshConfig(_ModelEngineConfig):
     kind: Literal["dsh"]
     api: str | None = None
     context_tokens: int | None = None
@@ -57,7 +57,7 @@ class Dsh(_OnAModel):
 
 
 @frozen(kw_only=True)
-class Temporal:
+class TemporalConfig:
     kind: Literal["temporal"]
     task_queue: Name
     address: Name | None = None
@@ -68,7 +68,7 @@ class Temporal:
 
 
 @frozen(kw_only=True)
-class Workspace:
+class WorkspaceConfig:
     folder: Path
     write: bool = False
     shell: bool = False
@@ -80,10 +80,10 @@ class Workspace:
 
 
 @frozen(kw_only=True)
-class Bot:
+class BotConfig:
     instructions: str | None = None
     model: Name | None = None
-    workspaces: list[Workspace] = Factory(list)
+    workspaces: list[WorkspaceConfig] = Factory(list)
     memory: Path | None = None
     persona: str | None = None
     wake: dict[Source, Wake] = Factory(dict)
@@ -91,13 +91,13 @@ class Bot:
 
 
 @frozen(kw_only=True)
-class Channel:
+class ChannelConfig:
     bots: list[Name] = Factory(list)
     humans: list[Name] = Factory(list)
 
 
 @frozen(kw_only=True)
-class Account:
+class AccountConfig:
     """The keys that every provider has. They are for the Host; the others are for the provider."""
 
     bot: Name
@@ -107,7 +107,7 @@ class Account:
 
 
 @frozen(kw_only=True)
-class Feishu(Account):
+class FeishuConfig(AccountConfig):
     kind: Literal["feishu"]
     app_id: Name
     app_secret_env: Variable
@@ -120,7 +120,7 @@ class Feishu(Account):
 
 
 @frozen(kw_only=True)
-class Webhook(Account):
+class WebhookConfig(AccountConfig):
     kind: Literal["webhook"]
     secret_env: Variable
     url: str | None = None
@@ -133,7 +133,7 @@ class Webhook(Account):
 
 
 @frozen(kw_only=True)
-class Custom(Account):
+class CustomConfig(AccountConfig):
     """`factory` is called with `name=`, and returns a provider of the application's own."""
 
     kind: Literal["custom"]
@@ -141,31 +141,31 @@ class Custom(Account):
 
 
 @frozen(kw_only=True)
-class Listen:
+class ListenConfig:
     address: Name = Name("127.0.0.1")
     port: Port = Port(8080)
 
 
 @frozen(kw_only=True)
-class Inspector:
+class InspectorConfig:
     enabled: bool = True
     port: Port = Port(0)
 
 
-EngineTable = Functions | Model | Dsh | Temporal
-ProviderTable = Feishu | Webhook | Custom
+EngineConfig = FunctionsConfig | ModelConfig | DshConfig | TemporalConfig
+ProviderConfig = FeishuConfig | WebhookConfig | CustomConfig
 
 
 @frozen(kw_only=True)
-class Plan:
+class ServeConfig:
     profile: Path
-    engine: EngineTable
-    bots: dict[Name, Bot]
+    engine: EngineConfig
+    bots: dict[Name, BotConfig]
     removed_bots: list[Name] = Factory(list)
-    channels: dict[Name, Channel] = Factory(dict)
-    providers: dict[Name, ProviderTable] = Factory(dict)
+    channels: dict[Name, ChannelConfig] = Factory(dict)
+    providers: dict[Name, ProviderConfig] = Factory(dict)
     policy: ImportPath | None = None
     prepare_memory: ImportPath | None = None
     assignment_limit: int = 3
-    listen: Listen = Listen()
-    inspector: Inspector = Inspector()
+    listen: ListenConfig = ListenConfig()
+    inspector: InspectorConfig = InspectorConfig()
