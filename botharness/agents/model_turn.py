@@ -37,7 +37,7 @@ def subagent_task(arguments: object) -> str:
 
 
 @define
-class Allowance:
+class TurnBudget:
     """The steps and tokens that one turn may spend, with its subagents."""
 
     turn: Turn
@@ -61,29 +61,29 @@ class Allowance:
         self.turn.port.emit(TokensUsed(self.turn.session_id, input_tokens, output_tokens))
 
 
-async def entered(port: TurnPort, deliveries: int) -> list[Item]:
+async def entered_items(port: TurnPort, deliveries: int) -> list[Item]:
     """The items of the last `deliveries` that entered the Session's turns, oldest first."""
     records = await port.recall("input", deliveries)
     return [item for record in records for item in converter.structure(json.loads(record), Delivery).items]
 
 
-async def untold(turn: Turn, last_told: str | None) -> Sequence[Item]:
+async def unseen_items(turn: Turn, last_seen: str | None) -> Sequence[Item]:
     """A turn's items, led by any that entered a turn which was cut off before it could tell the model.
 
-    `last_told` is the id of the last item in the model's history.
+    `last_seen` is the id of the last item in the model's history.
     """
     if turn.session.role is Role.ORCHESTRATOR:
         return turn.items  # The Host itself brings back the others.
     wanted = len(turn.items) + 1
     while True:
-        items = await entered(turn.port, wanted)
+        items = await entered_items(turn.port, wanted)
         ids = [item.id for item in items]
-        if last_told in ids:
-            missed = items[ids.index(last_told) + 1 :]
+        if last_seen in ids:
+            missed = items[ids.index(last_seen) + 1 :]
             break
         if len(items) < wanted:
             # A copy of a live profile can hold a history that is ahead of the Session log, and so lacks nothing.
-            missed = items if last_told is None else []
+            missed = items if last_seen is None else []
             break
         wanted *= 2
     return list({item.id: item for item in (*missed, *turn.items)}.values())

@@ -154,7 +154,7 @@ def undecided_reminder(ids: Iterable[str]) -> str:
     )
 
 
-class Undecided:
+class UndecidedItems:
     """What an Orchestrator's turn owes someone: Humans' messages, and news that a Human may be waiting for."""
 
     def __init__(self, items: Sequence[Item], committed: Iterable[CommittedCall] = ()) -> None:

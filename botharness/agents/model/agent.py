@@ -17,9 +17,9 @@ from ...errors import Refused, invalid
 from ...values.text import checked_int, checked_text
 from ..credentials import Credentials
 from ..endpoint import checked_timeout
-from ..model_turn import untold, with_standing_facts
+from ..model_turn import unseen_items, with_standing_facts
 from ..prompts import role_prompt
-from . import own_tools
+from . import app_tools
 from .history import History
 from .loop import MainLoop
 from .requests import Limits, Requests
@@ -72,7 +72,7 @@ class ModelAgent:
         self._subagents = subagents
         self._toolset = _combined(list(tools))
         headers = self._settings.get("extra_headers", {})
-        self._credentials = Credentials([*headers.items(), *_held_by(self._models.values())])
+        self._credentials = Credentials([*headers.items(), *_secrets_of(self._models.values())])
         self._entered: list[AsyncExitStack] = []
 
     async def __aenter__(self) -> Self:
@@ -84,7 +84,7 @@ class ModelAgent:
                 try:
                     await stack.enter_async_context(self._toolset)
                 except Exception as error:
-                    raise own_tools.unavailable(error, self._credentials) from None
+                    raise app_tools.unavailable(error, self._credentials) from None
             self._entered.append(stack.pop_all())
         return self
 
@@ -93,7 +93,7 @@ class ModelAgent:
 
     async def __call__(self, turn: Turn) -> str:
         history = await History.load(turn.port, self._limits.history_chars)
-        items = await untold(turn, history.last_told)
+        items = await unseen_items(turn, history.last_seen)
         # First of all, so that a turn which cannot go on still leaves its input for the next.
         await history.add_input(self._credentials.hidden_in(with_standing_facts(turn, items, self.models)), items)
         model = self._models.get(turn.session.model)
@@ -102,7 +102,7 @@ class ModelAgent:
         requests = Requests(turn, model, self._settings_for(model), self._limits, self._credentials)
         prompt = self._credentials.hidden_in(role_prompt(turn.session, instructions=self._instructions))
         subagents = self._subagents and turn.session.role is Role.ASSIGNMENT
-        async with own_tools.opened(self._toolset, requests) as tools:
+        async with app_tools.opened(self._toolset, requests) as tools:
             return await MainLoop(requests, history, tools, prompt, subagents=subagents, models=bool(self.models)).run()
 
     def _settings_for(self, model: Model) -> ModelSettings:
@@ -123,13 +123,13 @@ def _resolved(model: Model | str) -> Model:
         raise Refused("model-setup", f"The model {model!r} cannot be used. {_LIBRARY_ADVICE.sub('.', said)}") from None
 
 
-def _held_by(models: Iterable[Model]) -> Iterator[tuple[str, str]]:
+def _secrets_of(models: Iterable[Model]) -> Iterator[tuple[str, str]]:
     """pydantic-ai has no accessor for a key, but the clients of the providers' SDKs agree on these names."""
     for model in models:
         client = getattr(model, "client", None)
         yield from ((name, getattr(client, name, "")) for name in ("api_key", "auth_token"))
         yield from (model.settings or {}).get("extra_headers", {}).items()
-        yield from _held_by(getattr(model, "models", ()))
+        yield from _secrets_of(getattr(model, "models", ()))
 
 
 def _combined(tools: list[Any]) -> AbstractToolset[Turn] | None:

@@ -52,7 +52,7 @@ class History:
         self._entries: list[_Entry] = []
         self._adding = asyncio.Lock()
         self._recap = ""
-        self.last_told: str | None = None
+        self.last_seen: str | None = None
         self._turn_inputs: list[tuple[_Entry, str]] = []
 
     @classmethod
@@ -61,7 +61,7 @@ class History:
         history = cls(port, limit, "model")
         for last in await port.recall(history._message_kind, 1):
             length, told, _ = last.split(" ", 2)
-            history.last_told = None if told == _NOTHING else told
+            history.last_seen = None if told == _NOTHING else told
             records = await port.recall(history._message_kind, int(length))
             history._entries = [_read(record.split(" ", 2)[2]) for record in records]
             history._recap = "".join(await port.recall(history._recap_kind, 1))
@@ -74,7 +74,7 @@ class History:
             for call in self._open_calls()
         ]
         if items:
-            self.last_told = items[-1].id
+            self.last_seen = items[-1].id
         await self.add(*unknown, ModelRequest([UserPromptPart(text)]))
         self._turn_inputs.append((self._entries[-1], text))
 
@@ -85,7 +85,7 @@ class History:
             for message in messages:
                 stored = ModelMessagesTypeAdapter.dump_json([message]).decode()
                 self._entries.append(_entry(message, stored))
-                records.append(f"{len(self._entries)} {self.last_told or _NOTHING} {stored}")
+                records.append(f"{len(self._entries)} {self.last_seen or _NOTHING} {stored}")
             await self._port.record(self._message_kind, records)
 
     async def window(self) -> list[ModelMessage]:

@@ -21,10 +21,10 @@ from ...values.items import Item
 from ...values.text import clip
 from ...values.wire import result_json
 from ..model_turn import RunSubagent, subagent_task, use_workspace
-from ..prompts import SUBAGENT_PROMPT, Undecided, offered_schema, render_input, render_result
+from ..prompts import SUBAGENT_PROMPT, UndecidedItems, offered_schema, render_input, render_result
 from ..workspace import WORKSPACE_TOOLS, workspace_tools
+from .app_tools import AppTools
 from .history import History
-from .own_tools import OwnTools
 from .requests import Requests
 
 MAX_CALLS = 32
@@ -40,18 +40,18 @@ class _Loop:
         self,
         requests: Requests,
         history: History,
-        own_tools: OwnTools | None,
+        app_tools: AppTools | None,
         prompt: str,
         tools: Sequence[ToolDefinition],
     ) -> None:
         self.turn = requests.turn
         self.requests = requests
         self.history = history
-        self.own_tools = own_tools
+        self.app_tools = app_tools
         ours = [*tools, *map(_definition, workspace_tools(self.turn.session.workspace))]
-        theirs = own_tools.definitions if own_tools else ()
-        self._own_names = {tool.name for tool in theirs}
-        if clashes := sorted(self._own_names.intersection(tool.name for tool in ours)):
+        theirs = app_tools.definitions if app_tools else ()
+        self._app_names = {tool.name for tool in theirs}
+        if clashes := sorted(self._app_names.intersection(tool.name for tool in ours)):
             message = f"Your tools {', '.join(clashes)} have the names of built-in ones. Rename or prefix them."
             raise Refused("tool-name-clash", message)
         self._parameters = ModelRequestParameters(
@@ -90,9 +90,9 @@ class _Loop:
                 raise Refused("turn-ended", "This call was not run, because the one before it ended your turn.")
             if number > MAX_CALLS:
                 raise Refused("too-many-calls", f"This call was not run. Make at most {MAX_CALLS} at a time.", True)
-            if self.own_tools and call.tool_name in self._own_names:
+            if self.app_tools and call.tool_name in self._app_names:
                 await self.turn.port.ensure_running()
-                text, files = await self.own_tools.call(call)
+                text, files = await self.app_tools.call(call)
             else:
                 text = render_result(await self._call_built_in(call.tool_name, _arguments(call)))
         except Refused as refusal:
@@ -116,7 +116,7 @@ class MainLoop(_Loop):
         self,
         requests: Requests,
         history: History,
-        own_tools: OwnTools | None,
+        app_tools: AppTools | None,
         prompt: str,
         *,
         subagents: bool,
@@ -126,11 +126,11 @@ class MainLoop(_Loop):
         tools = [_definition(TOOLS[name], offered_schema(name, session, models=models)) for name in session.tools]
         if subagents:
             tools.append(_definition(RunSubagent))
-        super().__init__(requests, history, own_tools, prompt, tools)
+        super().__init__(requests, history, app_tools, prompt, tools)
         self._subagents = subagents
         self._subagent_numbers = count(1)
         self._subagent_slots = asyncio.Semaphore(SUBAGENTS_AT_ONCE)
-        self._undecided = Undecided(self.turn.items, self.turn.committed)
+        self._undecided = UndecidedItems(self.turn.items, self.turn.committed)
 
     async def run(self) -> str:
         """Go on until the turn ends, and return the agent's last words."""
@@ -162,7 +162,7 @@ class _Subagent(_Loop):
 
     def __init__(self, parent: MainLoop, id: str) -> None:
         history = History(parent.turn.port, parent.requests.limits.history_chars, "subagent")
-        super().__init__(parent.requests, history, parent.own_tools, SUBAGENT_PROMPT, ())
+        super().__init__(parent.requests, history, parent.app_tools, SUBAGENT_PROMPT, ())
         self._id = id
 
     async def run(self, task: str) -> str:

@@ -18,7 +18,7 @@ from ...errors import Refused
 from ...values.clock import wait
 from ...values.text import clip, well_formed
 from ..credentials import Credentials
-from ..model_turn import Allowance
+from ..model_turn import TurnBudget
 from .history import History
 
 LONGEST_BACKOFF = 120
@@ -45,16 +45,16 @@ class Requests:
     settings: ModelSettings
     limits: Limits
     credentials: Credentials
-    _allowance: Allowance = field(init=False)
+    _budget: TurnBudget = field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._allowance = Allowance(self.turn, self.limits.max_steps, self.limits.max_tokens)
+        self._budget = TurnBudget(self.turn, self.limits.max_steps, self.limits.max_tokens)
 
     async def respond(self, history: History, parameters: ModelRequestParameters) -> ModelResponse:
         """The model's next response. Raises `Refused`."""
-        self._allowance.take_step()
+        self._budget.take_step()
         response = await self._with_retries(history, parameters)
-        self._allowance.spend(response.usage.input_tokens, response.usage.output_tokens)
+        self._budget.spend(response.usage.input_tokens, response.usage.output_tokens)
         if response.finish_reason in ("length", "content_filter", "error") and not (
             response.text or response.tool_calls
         ):
@@ -125,7 +125,7 @@ def explain(error: BaseException, model: Model, credentials: Credentials) -> Ref
         case failures.ModelConnectionError():
             message = f"{server} cannot be reached. Check that it is running and that the URL is right."
             return Refused("model-unreachable", message, retryable=True)
-        case _ if isinstance(error, _PASSING) or status in (408, 409, 429) or status >= 500:
+        case _ if isinstance(error, _TRANSIENT) or status in (408, 409, 429) or status >= 500:
             return Refused("model-unavailable", f"{server} is busy or down ({said}).", retryable=True)
         case _ if isinstance(error, failures.ModelNotFoundError) or status == 404:
             message = f"{server} does not serve {model.model_name!r} ({said}). Check the model's name and the URL."
@@ -133,7 +133,7 @@ def explain(error: BaseException, model: Model, credentials: Credentials) -> Ref
     return Refused("model-error", f"The request to {model.model_name!r} failed ({said}).")
 
 
-_PASSING = (
+_TRANSIENT = (
     failures.ModelRateLimitError,
     failures.ModelUnavailableError,
     failures.ModelServerError,

@@ -25,7 +25,7 @@ _LAUNCH = ("/bin/sh", "-c", 'printf .; exec "$(command -v bash || echo /bin/sh)"
 
 
 @frozen
-class Ran:
+class ShellResult:
     """`exit_code` is None if the command was killed for taking too long."""
 
     exit_code: int | None
@@ -44,7 +44,7 @@ class RunShell(WorkspaceTool):
     def allowed_by(grant: WorkspaceGrant) -> bool:
         return grant.shell or grant.unconfined_shell
 
-    async def run(self, workspace: Workspace) -> Ran:
+    async def run(self, workspace: Workspace) -> ShellResult:
         checked_int("timeout", self.timeout, 1, MAX_SECONDS)
         if "\0" in self.command or byte_length(self.command) > MAX_COMMAND_BYTES:
             raise invalid("command", f"must have no NUL character and at most {MAX_COMMAND_BYTES:,} bytes")
@@ -81,7 +81,7 @@ class RunShell(WorkspaceTool):
         text = output.text()
         if prefix and finished and not text.startswith("."):
             raise no_sandbox(text.strip())
-        return Ran(transport.get_returncode() if finished else None, not finished, text.removeprefix("."))
+        return ShellResult(transport.get_returncode() if finished else None, not finished, text.removeprefix("."))
 
 
 class _Output(asyncio.SubprocessProtocol):

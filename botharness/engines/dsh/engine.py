@@ -15,9 +15,9 @@ from ...values.text import checked_int, checked_name, checked_text
 from ..local import LocalEngine
 from ..protocol import EngineHost, Outcome, TurnEnded
 from ..turn import Turn
-from .play import Play
 from .runtime import Runtime, RuntimeLost
-from .settings import Api, Settings, key_for
+from .settings import ModelApi, Settings, key_for
+from .turn import DshTurn
 
 FOLDER = "dsh"
 
@@ -38,7 +38,7 @@ class DshEngine(LocalEngine):
         *,
         base_url: str | None = None,
         api_key: str | None = None,
-        api: Api | str | None = None,
+        api: ModelApi | str | None = None,
         instructions: str | None = None,
         models: Iterable[str] = (),
         max_steps: int = 100,
@@ -50,8 +50,8 @@ class DshEngine(LocalEngine):
         warm_sessions: int = 16,
     ) -> None:
         base_url = None if base_url is None else checked_base_url("base_url", base_url, key_goes_in="api_key")
-        api = checked_choice("api", api or (Api.OPENAI if base_url else Api.MESSAGES), Api)
-        if api is Api.OPENAI and not base_url:
+        api = checked_choice("api", api or (ModelApi.OPENAI if base_url else ModelApi.MESSAGES), ModelApi)
+        if api is ModelApi.OPENAI and not base_url:
             raise invalid("base_url", 'is required when api is "openai"')
         if isinstance(models, str):
             raise invalid("models", "must be a list of names")
@@ -98,7 +98,7 @@ class DshEngine(LocalEngine):
             self._retire_runtime()
             self._runtime = Runtime(self._folder, self._settings, self._key, self._credentials)
         try:
-            return await Play(turn, self._settings, self._credentials).on(self._runtime)
+            return await DshTurn(turn, self._settings, self._credentials).run(self._runtime)
         except RuntimeLost:
             return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED, "The DSH runtime ended during the turn.")
 

@@ -16,7 +16,7 @@ class ToolSpec:
 
 
 @frozen
-class Equipment:
+class AgentSpec:
     prompt: str
     tools: tuple[ToolSpec, ...]
 
@@ -26,12 +26,12 @@ class SessionSpec:
     """All that the runtime needs to create or resume a Session."""
 
     model: str
-    main: Equipment
-    subagent: Equipment
+    main: AgentSpec
+    subagent: AgentSpec
 
 
 @frozen
-class Step:
+class StepRequest:
     """A model request is next. `last_item` is the last that DSH's history holds; `compacted`, that it was just cut."""
 
     subagent_id: str | None
@@ -46,7 +46,7 @@ class StepInput:
 
 
 @frozen
-class Call:
+class ToolRequest:
     """`arguments` is JSON inside a string, so that nothing a model writes can fail the SDK's reading of the frame."""
 
     subagent_id: str | None
@@ -55,43 +55,49 @@ class Call:
 
 
 @frozen
-class Task:
+class SubagentTask:
     label: str
     prompt: str
 
 
 @frozen
-class CallResult:
+class ToolResponse:
     text: str = ""
     ends_turn: bool = False
-    task: Task | None = None
+    task: SubagentTask | None = None
 
 
 @frozen
-class Subagent:
+class SubagentStatus:
     subagent_id: str
     label: str
     running: bool
 
 
 @frozen
-class Used:
+class UsageReport:
     input_tokens: int
     output_tokens: int
 
 
 @frozen
-class Said:
+class AgentText:
     text: str
 
 
 @frozen
-class Ended:
+class TurnResult:
     """The agent is at rest and its log is on disk. `code` is DSH's reason for the end, or its code for a failure."""
 
     code: str
     message: str
 
 
-Question = Step | Call | Subagent | Used | Said
-QUESTIONS: dict[str, type[Question]] = {"step": Step, "tool": Call, "subagent": Subagent, "used": Used, "said": Said}
+PluginRequest = StepRequest | ToolRequest | SubagentStatus | UsageReport | AgentText
+PLUGIN_REQUESTS: dict[str, type[PluginRequest]] = {
+    "step": StepRequest,
+    "tool": ToolRequest,
+    "subagent": SubagentStatus,
+    "used": UsageReport,
+    "said": AgentText,
+}

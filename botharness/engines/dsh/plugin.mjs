@@ -1,4 +1,4 @@
-// The runtime's side of DshEngine. It plays one turn of a Session when told to, and asks Python for the rest.
+// The runtime's side of DshEngine. It runs one turn of a Session when told to, and asks Python for the rest.
 //
 // DSH's inbox drops messages on a cancel, a shutdown or a crash, so no input ever waits in it: each step
 // fetches its own. That also leaves nothing that could prolong a turn which a tool has ended.
@@ -30,7 +30,7 @@ export async function apply(ctx) {
   // The runtime's packages are inside its executable, where only its loader finds them.
   const { JsonRpcLineTransport } = await ctx.loader.import('@deepseek-ai/dsh-sdk-protocol')
   const wire = new JsonRpcLineTransport(process.stdin, process.stdout)
-  const plays = new Map() // Session id -> the turn that it is playing
+  const turns = new Map() // Session id -> the turn that it is running
   const warm = new Map() // Session id -> an idle Session that is still open, longest idle first
   const closing = new Map() // Session id -> its release, while that is under way
   const silent = new Set() // Subagents that ended with no words, which DSH counts as a failure
@@ -39,7 +39,7 @@ export async function apply(ctx) {
   // Subagents need this service. The stock one would tell the model of a folder that no tool of ours uses.
   ctx.provide('workingDirectory', { ensure: async () => process.cwd(), set: async () => {} })
 
-  const playOf = (session) => plays.get(session.header.parentSession ?? session.id)
+  const turnOf = (session) => turns.get(session.header.parentSession ?? session.id)
   const ask = (session, method, params, signal) => {
     const { parentSession } = session.header
     const who = { session_id: parentSession ?? session.id, subagent_id: parentSession ? session.id : null }
@@ -91,7 +91,7 @@ export async function apply(ctx) {
   }
 
   ctx.on('agent/created', ({ agent }) => {
-    if (agent.session.header.parentSession) equip(agent.ctx, playOf(agent.session).spec.subagent)
+    if (agent.session.header.parentSession) equip(agent.ctx, turnOf(agent.session).spec.subagent)
   })
 
   ctx.on('agent/pre-step', async ({ agent: { session }, signal }, next) => {
@@ -100,9 +100,9 @@ export async function apply(ctx) {
       await ask(session, 'step', {}, signal)
       return decision
     }
-    const play = playOf(session)
-    const { compacted, open } = play
-    play.compacted = false
+    const turn = turnOf(session)
+    const { compacted, open } = turn
+    turn.compacted = false
     const input = await ask(session, 'step', { compacted, last_item: open.lastItem }, signal)
     return { kind: 'enter', messages: input.text ? [userMessage(input.text, input.last_item)] : [] }
   })
@@ -110,11 +110,11 @@ export async function apply(ctx) {
   ctx.on('session/event', (session, { type, data }) => {
     const endedSilently = type === 'turn/end' && data.reason.error?.code === 'SILENT'
     if (endedSilently && session.header.parentSession) silent.add(session.id)
-    const play = plays.get(session.id)
-    if (!play?.open) return
-    if (type === 'user/message') play.open.lastItem = data.source.lastItem ?? play.open.lastItem
-    if (type === 'compaction/summary') play.compacted = true
-    if (type === 'turn/end') play.reason = data.reason
+    const turn = turns.get(session.id)
+    if (!turn?.open) return
+    if (type === 'user/message') turn.open.lastItem = data.source.lastItem ?? turn.open.lastItem
+    if (type === 'compaction/summary') turn.compacted = true
+    if (type === 'turn/end') turn.reason = data.reason
     if (type === 'assistant/message') ask(session, 'said', { text: textOf(data.message.content) })
   })
 
@@ -157,11 +157,11 @@ export async function apply(ctx) {
     closing.delete(oldestId)
   }
 
-  function cancel(play, failure) {
-    if (!play) return
-    play.cancelled = true
-    play.failure ??= failure
-    play.open?.handle.agent.cancel({ kind: 'user' })
+  function cancel(turn, failure) {
+    if (!turn) return
+    turn.cancelled = true
+    turn.failure ??= failure
+    turn.open?.handle.agent.cancel({ kind: 'user' })
   }
 
   const commands = {
@@ -169,7 +169,7 @@ export async function apply(ctx) {
       await ctx.get('loader').await()
       const provider = await mountModel(ctx, settings, {
         used: (session, usage) => ask(session, 'used', usage),
-        timedOut: (session) => cancel(playOf(session), { code: 'TIMEOUT', message: 'The request timed out' }),
+        timedOut: (session) => cancel(turnOf(session), { code: 'TIMEOUT', message: 'The request timed out' }),
       })
       // Ctrl-C reaches the whole process group, and the Host wants its grace period.
       process.removeAllListeners('SIGINT').on('SIGINT', () => {})
@@ -178,26 +178,26 @@ export async function apply(ctx) {
     },
 
     async play({ session_id, spec }) {
-      const play = { spec, compacted: false }
-      plays.set(session_id, play)
+      const turn = { spec, compacted: false }
+      turns.set(session_id, turn)
       try {
-        play.open = await openSession(session_id, spec)
-        const { agent } = play.open.handle
-        if (!play.cancelled) agent.followup(userMessage('This only wakes the loop.'))
+        turn.open = await openSession(session_id, spec)
+        const { agent } = turn.open.handle
+        if (!turn.cancelled) agent.followup(userMessage('This only wakes the loop.'))
         await agent.whenIdle()
         await ctx.sessions.flush(agent.session)
-        await keepWarm(session_id, play.open)
+        await keepWarm(session_id, turn.open)
       } catch (error) {
-        play.failure ??= { code: 'RUNTIME', message: error.message }
-        await play.open?.handle.dispose().catch(console.error)
+        turn.failure ??= { code: 'RUNTIME', message: error.message }
+        await turn.open?.handle.dispose().catch(console.error)
       }
-      plays.delete(session_id)
-      const { kind = 'aborted', error } = play.reason ?? {}
-      const { code = kind, message = '' } = play.failure ?? error ?? {}
+      turns.delete(session_id)
+      const { kind = 'aborted', error } = turn.reason ?? {}
+      const { code = kind, message = '' } = turn.failure ?? error ?? {}
       await wire.request('ended', { session_id, code, message })
     },
 
-    cancel: async ({ session_id }) => cancel(plays.get(session_id)),
+    cancel: async ({ session_id }) => cancel(turns.get(session_id)),
   }
 
   wire.onNotification((method, params) =>

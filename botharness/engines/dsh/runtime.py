@@ -17,7 +17,7 @@ from ...agents.credentials import Credentials
 from ...errors import Refused, needs_extra
 from ...values.text import printable
 from ...values.wire import converter, to_json
-from .messages import QUESTIONS, Ended, Question, SessionSpec
+from .messages import PLUGIN_REQUESTS, PluginRequest, SessionSpec, TurnResult
 from .settings import Settings
 
 with needs_extra("dsh"):
@@ -73,33 +73,35 @@ class Runtime:
     def pid(self) -> int | None:
         return None if self.lost else self._client.pid
 
-    async def play(self, session_id: str, spec: SessionSpec, answer: Callable[[Question], Awaitable[object]]) -> Ended:
+    async def run_turn(
+        self, session_id: str, spec: SessionSpec, answer: Callable[[PluginRequest], Awaitable[object]]
+    ) -> TurnResult:
         """Have the Session take one turn. However this ends, the Session and its subagents are then at rest."""
         await self._settled.wait()
         if self.lost:
             raise self._loss()
         inbox = self._inboxes[session_id] = asyncio.Queue()
         self._write(self._client.notify, "play", {"session_id": session_id, "spec": to_json(spec)})
-        playing = True
+        running = True
 
         async def serve(request: IncomingRequest) -> None:
-            self._respond(request, await answer(converter.structure(request.payload, QUESTIONS[request.method])))
+            self._respond(request, await answer(converter.structure(request.payload, PLUGIN_REQUESTS[request.method])))
 
         try:
             async with asyncio.TaskGroup() as serving:
                 while (request := await inbox.get()) and request.method != "ended":
                     serving.create_task(serve(request))
-                playing = False
+                running = False
                 if request is None:
                     raise self._loss()
                 self._respond(request)
         except BaseExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
-            if playing:
+            if running:
                 await self._cancel(session_id, inbox)
             del self._inboxes[session_id]
-        return converter.structure(request.payload, Ended)
+        return converter.structure(request.payload, TurnResult)
 
     def close(self) -> asyncio.Future[None]:
         """End the process. Each turn flushed its log as it ended, so there is nothing to wait for."""

@@ -9,12 +9,12 @@ from ...agents.credentials import Credentials
 from ...agents.endpoint import NO_KEY, checked_key
 from ...errors import Refused
 from ...values.text import clip, well_formed
-from .messages import Ended
+from .messages import TurnResult
 
 KEY_VARIABLE = "DEEPSEEK_API_KEY"
 
 
-class Api(StrEnum):
+class ModelApi(StrEnum):
     MESSAGES = "messages"
     """DeepSeek's Messages API."""
     OPENAI = "openai"
@@ -25,7 +25,7 @@ class Api(StrEnum):
 class Settings:
     """`models` starts with the default. `base_url` is None for DeepSeek's own."""
 
-    api: Api
+    api: ModelApi
     base_url: str | None
     models: tuple[str, ...]
     instructions: str | None
@@ -47,7 +47,7 @@ def key_for(base_url: str | None, api_key: str | None) -> str:
     return key or NO_KEY
 
 
-def explain(ended: Ended, settings: Settings, credentials: Credentials) -> Refused:
+def explain(ended: TurnResult, settings: Settings, credentials: Credentials) -> Refused:
     """A turn that DSH ended early, as one line that names the fix."""
     server = f"The server at {settings.base_url}" if settings.base_url else "DeepSeek's API"
     said = clip(" ".join(credentials.hidden_in_error(well_formed(ended.message)).split()), 500)

@@ -36,7 +36,7 @@ CREATE INDEX log_by_session ON log (session);
 
 _NEW = "INSERT OR IGNORE INTO deliveries VALUES (?, ?)"
 
-Opening = tuple[list[Delivery], str]
+TurnStart = tuple[list[Delivery], str]
 """A turn's input, and the Session's state."""
 
 
@@ -51,7 +51,7 @@ class SessionLog(Database):
                 raise Refused("foreign-database", f"{self.path} is the Session log of another profile. Move it away.")
             self.all("INSERT OR REPLACE INTO owner (rowid, profile_id) VALUES (1, ?)", (profile_id,))
 
-    def accept(self, session: Snapshot, delivery: Delivery, start: bool) -> Opening | bool:
+    def accept(self, session: Snapshot, delivery: Delivery, start: bool) -> TurnStart | bool:
         """Store a delivery. With `start`, begin its turn in the same commit; else say whether it is queued."""
         id = session.session_id
         if not self.writes(_NEW, (id, delivery.id)):
@@ -61,7 +61,7 @@ class SessionLog(Database):
         self.all("INSERT INTO queue (session, id, body) VALUES (?,?,?)", (id, delivery.id, _body(session, delivery)))
         return True
 
-    def resume(self, session: Snapshot, leader: Delivery) -> Opening:
+    def resume(self, session: Snapshot, leader: Delivery) -> TurnStart:
         """Begin a run's first turn. All else that is queued leads its input, or for an Orchestrator is history."""
         id = session.session_id
         rows = self.all("SELECT id, body FROM queue WHERE session = ? ORDER BY seq", (id,))
@@ -94,7 +94,7 @@ class SessionLog(Database):
             row = (session, self._now(), kind, well_formed(text))
             self.all("INSERT INTO log (session, at, kind, text) VALUES (?,?,?,?)", row)
 
-    def recall(self, session: str, kind: str, limit: int) -> list[str]:
+    def latest(self, session: str, kind: str, limit: int) -> list[str]:
         sql = "SELECT text FROM log WHERE session = ? AND kind = ? ORDER BY seq DESC LIMIT ?"
         return [text for (text,) in reversed(self.all(sql, (session, kind, limit)))]
 

@@ -27,7 +27,7 @@ from ..protocol import (
     TurnStarted,
 )
 from ..turn import Agent, Turn, run_turn
-from .log import Opening, SessionLog
+from .log import SessionLog, TurnStart
 
 _LOGGED_CHARS = 400
 _id = attrgetter("id")
@@ -55,7 +55,7 @@ class Run:
         self._is_inspected = session.role == Role.ASSIGNMENT
         self._ended = False
 
-    def start(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
+    def start(self, agent: Agent, leader: Delivery, opening: TurnStart | None) -> None:
         self.last_id = leader.id
         self.task = asyncio.create_task(self._run(agent, leader, opening), name=f"botharness-{self.session.session_id}")
         self.task.add_done_callback(self.end)  # For a task that is cancelled before it begins.
@@ -71,7 +71,7 @@ class Run:
             self._at_rest(self)
             self._host.emit(RunEnded(self.session.session_id, self.last_id))
 
-    async def _run(self, agent: Agent, leader: Delivery, opening: Opening | None) -> None:
+    async def _run(self, agent: Agent, leader: Delivery, opening: TurnStart | None) -> None:
         id = self.session.session_id
         if not hasattr(self, "task"):  # An eager task factory would begin the turn ahead of its `Accepted`.
             await asyncio.sleep(0)
@@ -153,7 +153,7 @@ class Run:
         await self._write(self._log.append, self.session.session_id, kind, texts)
 
     async def recall(self, kind: str, limit: int) -> list[str]:
-        return await self._writer.run(self._log.recall, self.session.session_id, kind, limit)
+        return await self._writer.run(self._log.latest, self.session.session_id, kind, limit)
 
     async def workspace_grant(self) -> WorkspaceGrant | None:
         grant = self.session.workspace

@@ -24,8 +24,8 @@ from ..local.engine import UNWIND_SECONDS
 from ..protocol import Outcome, Role, TurnEnded
 from ..turn import Turn
 from . import workflows
-from .line import WORKER_RECORD, Line
-from .messages import DEAD_LINE, Ticket, encode, unpack
+from .messages import TURN_GONE, Ticket, encode, unpack
+from .remote_turn import WORKER_RECORD, RemoteTurn
 
 OFFERS = 3
 """How often a turn is offered, if workers take it and are lost before they ask for its input."""
@@ -59,11 +59,13 @@ class TemporalEngine(LocalEngine):
         for name, seconds in ("timeout", timeout), ("worker_wait", worker_wait):
             if type(seconds) not in (int, float) or not 3 <= seconds <= 86_400:
                 raise invalid(name, "must be a number of seconds from 3 to 86,400")
-        fleet = _Fleet(workflows.checked_client(client), checked_name("task_queue", task_queue), timeout, worker_wait)
-        super().__init__(orchestrator=fleet, assignment=fleet, models=models)
+        agent = _RemoteAgent(
+            workflows.checked_client(client), checked_name("task_queue", task_queue), timeout, worker_wait
+        )
+        super().__init__(orchestrator=agent, assignment=agent, models=models)
 
 
-class _Fleet:
+class _RemoteAgent:
     """The agent. While it is entered, it serves the Host's own task queue."""
 
     def __init__(self, client: Client, task_queue: str, timeout: float, worker_wait: float) -> None:
@@ -71,8 +73,8 @@ class _Fleet:
         self._task_queue = task_queue
         self._timeout = timeout
         self._worker_wait = worker_wait
-        self._lines: dict[str, Line] = {}
-        self._chores: set[asyncio.Task[Any]] = set()
+        self._remote_turns: dict[str, RemoteTurn] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     async def __aenter__(self) -> Self:
         await workflows.check_namespace(self._client)
@@ -83,14 +85,14 @@ class _Fleet:
 
     async def __aexit__(self, *_: object) -> None:
         # Both waits are bounded, because a server that is down must not keep the Host from closing.
-        if self._chores:
-            await asyncio.wait(self._chores, timeout=_CLOSE_SECONDS)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_CLOSE_SECONDS)
         await _first_of(self._spawn(self._worker.shutdown()), timeout=_CLOSE_SECONDS)
-        for task in (*self._chores, self._serving):
+        for task in (*self._tasks, self._serving):
             task.cancel()
 
     async def __call__(self, turn: Turn) -> TurnEnded:
-        await self._outlast_orphan(turn)
+        await self._wait_for_orphan(turn)
         for _ in range(OFFERS):
             if isinstance(outcome := await self._offer(turn), TurnEnded):
                 return outcome
@@ -99,44 +101,44 @@ class _Fleet:
 
     async def _offer(self, turn: Turn) -> TurnEnded | str:
         """How the turn ended, or why no agent ever saw it."""
-        line = Line(turn)
-        self._lines[line.id] = line
-        flight = self._spawn(self._fly(turn, line))
-        watch = self._spawn(self._watch(turn.session.role, line))
+        remote = RemoteTurn(turn)
+        self._remote_turns[remote.id] = remote
+        workflow = self._spawn(self._run_workflow(turn, remote))
+        watch = self._spawn(self._watch(turn.session.role, remote))
         try:
-            await _first_of(line.ended, flight, watch)
+            await _first_of(remote.ended, workflow, watch)
             if watch.done():
                 watch.result()
         except asyncio.CancelledError:
-            if line.taken.done():
-                line.stop()
-                self._spawn(self._cancel(line))
-                # Stay on the line while the agent unwinds, so that it can save its state.
-                await _first_of(line.ended, flight, timeout=UNWIND_SECONDS - 1)
-            if not line.ended.done():
+            if remote.taken.done():
+                remote.stop()
+                self._spawn(self._cancel(remote))
+                # Keep serving the turn while the agent unwinds, so that it can save its state.
+                await _first_of(remote.ended, workflow, timeout=UNWIND_SECONDS - 1)
+            if not remote.ended.done():
                 raise
         finally:
             watch.cancel()
-            self._lines.pop(line.id).close()
-            self._spawn(self._land(line, flight))
-        if line.ended.done():
-            return line.ended.result()
-        cause: str = flight.result() if flight.done() else "no answer through Temporal"
-        if not line.taken.done():
+            self._remote_turns.pop(remote.id).close()
+            self._spawn(self._end_workflow(remote, workflow))
+        if remote.ended.done():
+            return remote.ended.result()
+        cause: str = workflow.result() if workflow.done() else "no answer through Temporal"
+        if not remote.taken.done():
             return cause
         logger.warning("Session %s lost its worker: %s", turn.session_id, cause, extra={"session_id": turn.session_id})
         return TurnEnded(turn.session_id, turn.id, Outcome.INTERRUPTED, _LOST)
 
-    async def _fly(self, turn: Turn, line: Line) -> str:
+    async def _run_workflow(self, turn: Turn, remote: RemoteTurn) -> str:
         """Return when the turn's workflow is over, and say how it ended."""
         try:
             await workflows.run_workflow(
                 self._client,
                 workflows.TURN,
                 workflows.turn_queue(self._task_queue, turn.session.role),
-                encode(Ticket(self._host_queue, line.id, self._timeout)),
+                encode(Ticket(self._host_queue, remote.id, self._timeout)),
                 self._timeout,
-                id=line.workflow_id,
+                id=remote.workflow_id,
                 queue=self._host_queue,
                 limit=workflows.LONGEST_TURN,
             )
@@ -144,25 +146,25 @@ class _Fleet:
             return str(_root_of(error))
         return "the worker gave it up"
 
-    async def _watch(self, role: Role, line: Line) -> None:
+    async def _watch(self, role: Role, remote: RemoteTurn) -> None:
         """Raise if there is no worker to take the turn, and return if the turn is cut off once taken."""
-        patience = min(self._timeout, self._worker_wait) / 2
-        while not await _first_of(line.taken, timeout=patience):
-            roll_call = self._spawn(self._is_anyone_there(role, self._worker_wait - patience))
+        delay = min(self._timeout, self._worker_wait) / 2
+        while not await _first_of(remote.taken, timeout=delay):
+            roll_call = self._spawn(self._has_worker(role, self._worker_wait - delay))
             try:
-                await _first_of(line.taken, roll_call)
+                await _first_of(remote.taken, roll_call)
             finally:
                 roll_call.cancel()
-            if not line.taken.done() and not roll_call.result():
+            if not remote.taken.done() and not roll_call.result():
                 raise Refused(
                     "no-worker",
                     f"No {role} worker answered on task queue {self._task_queue!r} for {self._worker_wait:g} s. "
                     "Start one with `botharness worker`, and check that the Temporal server is up.",
                     retryable=True,
                 )
-        await workflows.until_cut_off(self._client, line.workflow_id, self._timeout)
+        await workflows.until_cut_off(self._client, remote.workflow_id, self._timeout)
 
-    async def _is_anyone_there(self, role: Role, seconds: float) -> bool:
+    async def _has_worker(self, role: Role, seconds: float) -> bool:
         try:
             async with asyncio.timeout(seconds):
                 await workflows.run_workflow(
@@ -178,18 +180,18 @@ class _Fleet:
             return False
         return True
 
-    async def _cancel(self, line: Line) -> None:
-        with suppress(TemporalError):  # Then the worker stops when it finds the line dead.
-            await self._client.get_workflow_handle(line.workflow_id).cancel()
+    async def _cancel(self, remote: RemoteTurn) -> None:
+        with suppress(TemporalError):  # Then the worker stops when it finds the turn gone.
+            await self._client.get_workflow_handle(remote.workflow_id).cancel()
 
-    async def _land(self, line: Line, flight: asyncio.Task[str]) -> None:
+    async def _end_workflow(self, remote: RemoteTurn, workflow: asyncio.Task[str]) -> None:
         """Leave no workflow open, since none can go on once the Host has closed."""
-        if line.ended.done():
-            await _first_of(flight, timeout=_CLOSE_SECONDS - 1)
-        if flight.cancel():
-            await workflows.terminate(self._client, line.workflow_id, "The Host is done with this turn.")
+        if remote.ended.done():
+            await _first_of(workflow, timeout=_CLOSE_SECONDS - 1)
+        if workflow.cancel():
+            await workflows.terminate(self._client, remote.workflow_id, "The Host is done with this turn.")
 
-    async def _outlast_orphan(self, turn: Turn) -> None:
+    async def _wait_for_orphan(self, turn: Turn) -> None:
         """Wait until a turn that a crashed Host left on a worker has given up, so that the two never act at once.
 
         It is not cancelled from here, because this profile may be a copy and that turn the original's.
@@ -203,8 +205,8 @@ class _Fleet:
     @activity.defn(name=workflows.EXCHANGE)
     async def _exchange(self, payload: bytes) -> bytes:
         frame, data = unpack(payload)
-        line = self._lines.get(frame.line)
-        return (await line.exchange(frame, data) if line else DEAD_LINE).packed()
+        remote = self._remote_turns.get(frame.line)
+        return (await remote.exchange(frame, data) if remote else TURN_GONE).packed()
 
     def _new_worker(self) -> Worker:
         # Not named after the profile: a restored copy has the same id, and may run beside the original.
@@ -233,8 +235,8 @@ class _Fleet:
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return task
 
 

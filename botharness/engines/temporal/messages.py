@@ -49,7 +49,7 @@ class Frame:
 
 
 @frozen
-class Call:
+class RpcRequest:
     """A request: a method of `TurnPort`, or `open` or `end`, with its arguments as JSON.
 
     `asks_seen` is the stamp of the open asks that the worker holds, or None if it needs no newer ones.
@@ -61,7 +61,7 @@ class Call:
 
 
 @frozen
-class Opening:
+class TurnInput:
     """The answer to `open`: all that a `Turn` is made from."""
 
     session: Snapshot
@@ -71,7 +71,7 @@ class Opening:
 
 
 @frozen
-class View:
+class OrchestratorView:
     """What an Orchestrator reads without awaiting, so it must be at hand. `asks` is None if it has not changed."""
 
     workspaces: tuple[WorkspaceGrant, ...]
@@ -80,12 +80,12 @@ class View:
 
 
 @frozen
-class Answer:
+class RpcResponse:
     """A reply. `refusal` is the arguments of a `Refused`. `stop` tells the worker to cancel the agent."""
 
     value: Any = None
     refusal: list[Any] | None = None
-    view: View | None = None
+    view: OrchestratorView | None = None
     stop: bool = False
 
 
@@ -104,7 +104,7 @@ class Part:
         return cls(int.from_bytes(payload[:4]), payload[4:])
 
 
-RECEIPT, DEAD_LINE = Part(1), Part(0)
+RECEIPT, TURN_GONE = Part(1), Part(0)
 
 
 def encode(value: object) -> bytes:

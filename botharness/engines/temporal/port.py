@@ -14,7 +14,7 @@ from ...values.text import MAX_TEXT_BYTES
 from ...values.wire import converter, dumps, to_json
 from ..protocol import Delivery, SubagentChanged, TokensUsed, ToolCall
 from ..turn import Turn
-from .messages import Answer, Call, Opening
+from .messages import RpcRequest, RpcResponse, TurnInput
 
 _LONGEST_ARGUMENTS = 16 * MAX_TEXT_BYTES
 """As JSON, where a character can take six. Anything longer is checked here, so that it is refused unsent."""
@@ -23,17 +23,17 @@ _LONGEST_ARGUMENTS = 16 * MAX_TEXT_BYTES
 class RemotePort:
     """`send` must take requests in the order given, and carry each through even if nobody waits for it."""
 
-    def __init__(self, send: Callable[[Call], asyncio.Future[Answer]]) -> None:
+    def __init__(self, send: Callable[[RpcRequest], asyncio.Future[RpcResponse]]) -> None:
         self.clock: Clock = SystemClock()
         self.profile_folder: Path | None = None
         self._send = send
         self._asks: tuple[Ask, ...] = ()
         self._asks_seen: int | None = 0
         self._workspaces: tuple[WorkspaceGrant, ...] = ()
-        self._step: asyncio.Future[Answer] | None = None
+        self._step: asyncio.Future[RpcResponse] | None = None
 
     async def open(self, worker: str) -> Turn:
-        opening = converter.structure(await self._ask("open", worker), Opening)
+        opening = converter.structure(await self._ask("open", worker), TurnInput)
         # A worker may share the Host's disk, and then its tools must keep out of the profile too.
         if opening.profile_folder and opening.profile_folder.is_dir():
             self.profile_folder = opening.profile_folder
@@ -48,7 +48,7 @@ class RemotePort:
 
     async def step(self) -> Sequence[Delivery]:
         # If the agent stops waiting, the Host still takes the step. The next one must bring what entered at it.
-        step = self._step = self._step or self._send(Call("step", [], self._asks_seen))
+        step = self._step = self._step or self._send(RpcRequest("step", [], self._asks_seen))
         answer = await asyncio.shield(step)
         if self._step is not step:
             return ()
@@ -69,7 +69,7 @@ class RemotePort:
         return converter.structure(grant, WorkspaceGrant) if grant else None
 
     def emit(self, event: SubagentChanged | TokensUsed) -> None:
-        self._send(Call("emit", [type(event).__name__, to_json(event)]))
+        self._send(RpcRequest("emit", [type(event).__name__, to_json(event)]))
 
     def open_asks(self, limit: int | None = None) -> tuple[Ask, ...]:
         self._asks_seen = None  # A turn reads them once.
@@ -79,9 +79,9 @@ class RemotePort:
         return self._workspaces
 
     async def _ask(self, method: str, *arguments: object) -> Any:
-        return self._value_of(await asyncio.shield(self._send(Call(method, list(arguments), self._asks_seen))))
+        return self._value_of(await asyncio.shield(self._send(RpcRequest(method, list(arguments), self._asks_seen))))
 
-    def _value_of(self, answer: Answer) -> Any:
+    def _value_of(self, answer: RpcResponse) -> Any:
         if view := answer.view:
             self._workspaces = view.workspaces
             if view.asks is not None and self._asks_seen is not None:

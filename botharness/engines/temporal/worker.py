@@ -22,8 +22,8 @@ from ..local.engine import UNWIND_SECONDS
 from ..protocol import Outcome, Role, TurnEnded
 from ..turn import Agent, Turn, checked_agents, enter_agents, run_turn
 from . import workflows
-from .caller import Caller
-from .messages import Answer, Call, Ticket, decode, split
+from .host_client import HostClient
+from .messages import RpcRequest, RpcResponse, Ticket, decode, split
 from .port import RemotePort
 
 GRACE_SECONDS = 5.0
@@ -44,7 +44,7 @@ async def run_worker(
     max_assignments: int = 32,
     only: str | None = None,
 ) -> None:
-    """Play turns for every `TemporalEngine` on `task_queue`, at most `max_assignments` of Assignments at a time.
+    """Run turns for every `TemporalEngine` on `task_queue`, at most `max_assignments` of Assignments at a time.
 
     `only` is "orchestrator" or "assignment", for a worker that takes no turns of the other role.
     It runs until it is cancelled. Running turns then get 5 s, and are interrupted after that.
@@ -59,8 +59,8 @@ async def run_worker(
     loop, closing = asyncio.get_running_loop(), Future[None]()
 
     @activity.defn(name=workflows.TURN)
-    async def play(ticket: bytes) -> None:
-        await _Player(client, decode(ticket, Ticket), agents, loop).play()
+    async def take_turn(ticket: bytes) -> None:
+        await _WorkerTurn(client, decode(ticket, Ticket), agents, loop).run()
 
     @activity.defn(name=workflows.ROLL_CALL)
     async def answer_roll_call() -> None:
@@ -80,7 +80,7 @@ async def run_worker(
 
     async def poll() -> None:
         slots = {Role.ORCHESTRATOR: _MAX_SLOTS, Role.ASSIGNMENT: max_assignments}
-        workers = [polling(workflows.turn_queue(task_queue, role), play, slots[role]) for role in agents]
+        workers = [polling(workflows.turn_queue(task_queue, role), take_turn, slots[role]) for role in agents]
         workers += [polling(workflows.roll_call_queue(task_queue, role), answer_roll_call) for role in agents]
         await _run_all(workers, task_queue, asyncio.wrap_future(closing))
 
@@ -109,8 +109,8 @@ async def _run_all(workers: Sequence[Worker], task_queue: str, closing: asyncio.
         raise Refused("temporal-error", f"The worker cannot poll task queue {task_queue!r}: {errors[0]}") from errors[0]
 
 
-class _Player:
-    """One taking of a ticket. `play` runs on Temporal's loop, and `_act` on the agents'."""
+class _WorkerTurn:
+    """One taking of a ticket. `play` runs on Temporal's loop, and `_run_agent` on the agents'."""
 
     def __init__(
         self, client: Client, ticket: Ticket, agents: Mapping[Role, Agent], agents_loop: asyncio.AbstractEventLoop
@@ -120,15 +120,15 @@ class _Player:
         self._agents = agents
         self._agents_loop = agents_loop
         self._loop = asyncio.get_running_loop()
-        self._caller = Caller(client, ticket, self._interrupt)
+        self._host = HostClient(client, ticket, self._interrupt)
         self._interrupted = False
         self._running: asyncio.Task[object] | None = None
 
-    async def play(self) -> None:
+    async def run(self) -> None:
         workflow_id = activity.info().workflow_id or ""
-        lease = asyncio.create_task(self._mind_the_host(workflow_id))
-        heartbeat = asyncio.create_task(self._beat())
-        acting = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._act(), self._agents_loop))
+        lease = asyncio.create_task(self._watch_host(workflow_id))
+        heartbeat = asyncio.create_task(self._heartbeat())
+        acting = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._run_agent(), self._agents_loop))
         try:
             await asyncio.shield(acting)
         except asyncio.CancelledError:
@@ -138,23 +138,23 @@ class _Player:
                 await asyncio.wait([acting], timeout=HEARTBEAT_SECONDS)
             await asyncio.wait([acting], timeout=UNWIND_SECONDS)
         finally:
-            self._caller.hang_up()
+            self._host.close()
             heartbeat.cancel()
             if not lease.cancel():
                 # The next Host waits for this before it resumes the Session.
                 await workflows.terminate(self._client, workflow_id, "The worker lost its Host.")
 
-    async def _beat(self) -> None:
+    async def _heartbeat(self) -> None:
         while True:
             activity.heartbeat()
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
-    async def _mind_the_host(self, workflow_id: str) -> None:
+    async def _watch_host(self, workflow_id: str) -> None:
         await workflows.until_cut_off(self._client, workflow_id, self._timeout)
         logger.warning("Workflow %s has lost its Host; cancelling its turn", workflow_id)
-        self._caller.hang_up()
+        self._host.close()
 
-    async def _act(self) -> None:
+    async def _run_agent(self) -> None:
         try:
             turn = await RemotePort(self._send).open(self._client.identity)
         except Refused:
@@ -165,7 +165,7 @@ class _Player:
             self._running = asyncio.current_task()
             ended = await run_turn(self._agent, turn)
             self._running = None
-        await self._send(Call("end", [ended.outcome, ended.text, ended.code]))
+        await self._send(RpcRequest("end", [ended.outcome, ended.text, ended.code]))
 
     async def _agent(self, turn: Turn) -> str | TurnEnded | None:
         if turn.workspace and not turn.workspace.is_dir() and await turn.port.workspace_grant():
@@ -176,9 +176,9 @@ class _Player:
             )
         return await self._agents[turn.session.role](turn)
 
-    def _send(self, call: Call) -> asyncio.Future[Answer]:
+    def _send(self, call: RpcRequest) -> asyncio.Future[RpcResponse]:
         parts = split(call)
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._caller.ask(parts), self._loop))
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._host.ask(parts), self._loop))
 
     def _interrupt(self) -> None:
         self._agents_loop.call_soon_threadsafe(self._cancel_once)

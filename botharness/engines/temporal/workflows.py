@@ -30,7 +30,7 @@ LONGEST_EXCHANGE = timedelta(minutes=1)
 RETRY_SECONDS = 0.25
 
 _ONCE = RetryPolicy(maximum_attempts=1)
-_PASSING = {
+_TRANSIENT = {
     RPCStatusCode.ABORTED,
     RPCStatusCode.CANCELLED,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -70,7 +70,7 @@ async def check_namespace(client: Client) -> None:
         )
     except RPCError as error:
         message = f"Temporal's namespace {client.namespace!r} cannot be used. Check the server and the name. It said:"
-        raise Refused("temporal-error", f"{message} {error}", error.status in _PASSING) from error
+        raise Refused("temporal-error", f"{message} {error}", error.status in _TRANSIENT) from error
 
 
 def turn_queue(task_queue: str, role: Role) -> str:
@@ -142,7 +142,7 @@ async def run_workflow(client: Client, name: str, *arguments: object, id: str, q
                 )
             return await client.get_workflow_handle(id).result()
         except RPCError as error:
-            if error.status not in _PASSING:
+            if error.status not in _TRANSIENT:
                 raise
         await asyncio.sleep(RETRY_SECONDS)
 

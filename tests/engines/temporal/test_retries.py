@@ -9,7 +9,7 @@ from temporalio.worker import Worker
 
 from botharness.engines.protocol import Role
 from botharness.engines.temporal import workflows
-from botharness.engines.temporal.caller import WINDOW
+from botharness.engines.temporal.host_client import WINDOW
 from botharness.engines.temporal.messages import unpack
 from botharness.tools import Reply
 

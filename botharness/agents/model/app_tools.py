@@ -24,7 +24,7 @@ logger = logging.getLogger("botharness.model")
 
 
 @frozen
-class OwnTools:
+class AppTools:
     _tools: ToolManager[Turn]
     _credentials: Credentials
 
@@ -60,7 +60,7 @@ class OwnTools:
 
 
 @asynccontextmanager
-async def opened(toolset: AbstractToolset[Turn] | None, requests: Requests) -> AsyncIterator[OwnTools | None]:
+async def opened(toolset: AbstractToolset[Turn] | None, requests: Requests) -> AsyncIterator[AppTools | None]:
     """The tools for one turn. They are listed once, so that its requests share a prefix."""
     if toolset is None:
         yield None
@@ -73,7 +73,7 @@ async def opened(toolset: AbstractToolset[Turn] | None, requests: Requests) -> A
             tools = await ToolManager(toolset, default_max_retries=sys.maxsize).for_run_step(context)
         except Exception as error:
             raise unavailable(error, requests.credentials) from None
-        yield OwnTools(tools, requests.credentials)
+        yield AppTools(tools, requests.credentials)
 
 
 def unavailable(error: Exception, credentials: Credentials) -> Refused:

@@ -6,17 +6,17 @@ from typing import Any
 
 from ...agents.credentials import Credentials
 from ...agents.model_turn import (
-    Allowance,
     RunSubagent,
-    entered,
+    TurnBudget,
+    entered_items,
     subagent_task,
-    untold,
+    unseen_items,
     use_workspace,
     with_standing_facts,
 )
 from ...agents.prompts import (
     SUBAGENT_PROMPT,
-    Undecided,
+    UndecidedItems,
     offered_schema,
     render_input,
     render_recap,
@@ -32,60 +32,60 @@ from ...values.wire import result_json
 from ..protocol import Role, SubagentChanged
 from ..turn import Turn
 from .messages import (
-    Call,
-    CallResult,
-    Equipment,
-    Question,
-    Said,
+    AgentSpec,
+    AgentText,
+    PluginRequest,
     SessionSpec,
-    Step,
     StepInput,
-    Subagent,
-    Task,
+    StepRequest,
+    SubagentStatus,
+    SubagentTask,
+    ToolRequest,
+    ToolResponse,
     ToolSpec,
-    Used,
+    UsageReport,
 )
 from .runtime import Runtime
 from .settings import Settings, explain
 
 _LOGGED_CHARS = 4000
 _RECAPPED = 4
-_AT_REST = ("completed", "SILENT")
+_NORMAL_ENDS = ("completed", "SILENT")
 
 
-class Play:
+class DshTurn:
     def __init__(self, turn: Turn, settings: Settings, credentials: Credentials) -> None:
         self._turn = turn
         self._settings = settings
         self._credentials = credentials
         self._other_models = settings.models[1:]
-        self._undecided = Undecided(turn.items, turn.committed)
+        self._undecided = UndecidedItems(turn.items, turn.committed)
         self._note: str | None = None
         """Words of ours that lead the next step's input."""
         self._opened = False
         self._words = ""
-        self._allowance = Allowance(turn, settings.max_steps, settings.max_tokens)
+        self._budget = TurnBudget(turn, settings.max_steps, settings.max_tokens)
         self._subagents: dict[str, str] = {}
 
-    async def on(self, runtime: Runtime) -> str:
-        """Play the turn, and return the agent's last words. Raises `Refused` and `RuntimeLost`."""
+    async def run(self, runtime: Runtime) -> str:
+        """Run the turn, and return the agent's last words. Raises `Refused` and `RuntimeLost`."""
         spec = self._spec()
         try:
             while True:
-                ended = await runtime.play(self._turn.session_id, spec, self._answer)
+                ended = await runtime.run_turn(self._turn.session_id, spec, self._answer)
                 if ended.code == "BAD_CALL":
                     # DSH has dropped the whole answer, so there is no call for this to be the result of.
                     refusal = invalid("arguments", "must be one whole JSON object. No call in your last answer was run")
                     self._note = render_result(result_json(refusal))
                     continue
-                if ended.code not in _AT_REST:
+                if ended.code not in _NORMAL_ENDS:
                     raise explain(ended, self._settings, self._credentials)
                 self._note = None if self._turn.ended else self._undecided.reminder(self._words)
                 if self._note is None:
                     return self._words
         finally:
             for id, label in list(self._subagents.items()):
-                self._announce(Subagent(id, label, running=False))
+                self._announce(SubagentStatus(id, label, running=False))
 
     def _spec(self) -> SessionSpec:
         session, models = self._turn.session, self._settings.models
@@ -98,26 +98,26 @@ class Play:
         workspace = tuple(map(_offer, workspace_tools(session.workspace)))
         delegation = [_offer(RunSubagent)] if session.role is Role.ASSIGNMENT else []
         prompt = self._credentials.hidden_in(role_prompt(session, instructions=self._settings.instructions))
-        main = Equipment(prompt, (*hosts, *workspace, *delegation))
-        return SessionSpec(session.model or models[0], main, Equipment(SUBAGENT_PROMPT, workspace))
+        main = AgentSpec(prompt, (*hosts, *workspace, *delegation))
+        return SessionSpec(session.model or models[0], main, AgentSpec(SUBAGENT_PROMPT, workspace))
 
-    async def _answer(self, question: Question) -> StepInput | CallResult | None:
-        match question:
-            case Step():
-                return await self._step(question)
-            case Call():
-                return await self._call(question)
-            case Subagent():
-                self._announce(question)
-            case Used(input_tokens, output_tokens):
-                self._allowance.spend(input_tokens, output_tokens)
-            case Said(text) if text.strip():
+    async def _answer(self, request: PluginRequest) -> StepInput | ToolResponse | None:
+        match request:
+            case StepRequest():
+                return await self._step(request)
+            case ToolRequest():
+                return await self._call(request)
+            case SubagentStatus():
+                self._announce(request)
+            case UsageReport(input_tokens, output_tokens):
+                self._budget.spend(input_tokens, output_tokens)
+            case AgentText(text) if text.strip():
                 self._words = self._credentials.hidden_in(well_formed(text.strip()))
                 await self._turn.port.record("said", [clip(self._words, _LOGGED_CHARS)])
         return None
 
-    async def _step(self, step: Step) -> StepInput:
-        self._allowance.take_step()
+    async def _step(self, step: StepRequest) -> StepInput:
+        self._budget.take_step()
         turn = self._turn
         if step.subagent_id:
             await turn.port.ensure_running()
@@ -141,12 +141,14 @@ class Play:
         is_new = last_item is None and turn.session.role is Role.ASSIGNMENT
         if is_new and (await port.recall("tool", 1) or await port.recall("said", 1)):
             # The Session has worked, so DSH's log is gone. Old requests must not look new.
-            begun = [item for item in await entered(port, len(turn.items) + 1 + _RECAPPED) if item not in turn.items]
+            begun = [
+                item for item in await entered_items(port, len(turn.items) + 1 + _RECAPPED) if item not in turn.items
+            ]
             self._note = render_recap([render_input(begun)])
             return turn.items
-        return await untold(turn, last_item)
+        return await unseen_items(turn, last_item)
 
-    async def _call(self, call: Call) -> CallResult:
+    async def _call(self, call: ToolRequest) -> ToolResponse:
         turn, port = self._turn, self._turn.port
         try:
             if turn.ended:
@@ -155,7 +157,7 @@ class Play:
             if call.name == RunSubagent.tool_name:
                 task = subagent_task(arguments)
                 await port.ensure_running()
-                return CallResult(task=Task(clip(task, 80), task))
+                return ToolResponse(task=SubagentTask(clip(task, 80), task))
             if call.name in WORKSPACE_TOOLS:
                 await port.record("tool", [f"{call.name}({clip(self._credentials.hidden_in(call.arguments), 400)})"])
                 result = await use_workspace(port, call.name, arguments)
@@ -166,9 +168,9 @@ class Play:
                 self._undecided.note(call.name, arguments, result)
         except Refused as refusal:
             result = result_json(refusal)
-        return CallResult(self._credentials.hidden_in(render_result(result)), ends_turn=turn.ended)
+        return ToolResponse(self._credentials.hidden_in(render_result(result)), ends_turn=turn.ended)
 
-    def _announce(self, subagent: Subagent) -> None:
+    def _announce(self, subagent: SubagentStatus) -> None:
         id, label = subagent.subagent_id, subagent.label
         if subagent.running:
             self._subagents[id] = label
@@ -177,7 +179,7 @@ class Play:
         self._turn.port.emit(SubagentChanged(self._turn.session_id, id, subagent.running, label=label))
 
 
-def _arguments(call: Call) -> object:
+def _arguments(call: ToolRequest) -> object:
     try:
         return json.loads(call.arguments)
     except RecursionError:

@@ -12,69 +12,69 @@ from temporalio.client import Client
 from temporalio.exceptions import TemporalError
 
 from . import workflows
-from .messages import Answer, Frame, Part, Ticket, join, pack
+from .messages import Frame, Part, RpcResponse, Ticket, join, pack
 
 WINDOW = 8
 """Requests in flight. One that overtakes another holds a slot of the Host's while it waits, so they must be few."""
 
-_DEAD = Answer(refusal=["turn-ended", "This turn has lost its Host. Return now."], stop=True)
+_HOST_LOST = RpcResponse(refusal=["turn-ended", "This turn has lost its Host. Return now."], stop=True)
 
 logger = logging.getLogger("botharness.temporal")
 
 
-class Caller:
+class HostClient:
     """Use it on the event loop that made it. `on_stop` is called before an answer that says to stop is returned."""
 
     def __init__(self, client: Client, ticket: Ticket, on_stop: Callable[[], None]) -> None:
-        self._dead: asyncio.Future[Any] = asyncio.Future()
+        self._closed: asyncio.Future[Any] = asyncio.Future()
         self._client = client
         self._ticket = ticket
         self._on_stop = on_stop
-        self._player = uuid4().hex
+        self._id = uuid4().hex
         self._numbers = count()
         self._exchanges = count()
         self._open: set[int] = set()
         self._window = asyncio.Semaphore(WINDOW)
 
-    async def ask(self, parts: list[bytes]) -> Answer:
+    async def ask(self, parts: list[bytes]) -> RpcResponse:
         """Send a request that is already split. The Host waits for each number in turn, so never cancel this."""
-        if self._dead.done():
-            return _DEAD
+        if self._closed.done():
+            return _HOST_LOST
         number = next(self._numbers)
         self._open.add(number)
         trip = asyncio.create_task(self._round_trip(number, parts))
         try:
-            await asyncio.wait([trip, self._dead], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([trip, self._closed], return_when=asyncio.FIRST_COMPLETED)
         finally:
             trip.cancel()
             self._open.remove(number)
-        answer = trip.result() if trip.done() else _DEAD
+        answer = trip.result() if trip.done() else _HOST_LOST
         if answer.stop:
             self._on_stop()
         return answer
 
-    def hang_up(self) -> None:
-        if not self._dead.done():
-            self._dead.set_result(None)
+    def close(self) -> None:
+        if not self._closed.done():
+            self._closed.set_result(None)
             self._on_stop()
 
-    async def _round_trip(self, number: int, request: list[bytes]) -> Answer:
+    async def _round_trip(self, number: int, request: list[bytes]) -> RpcResponse:
         send = partial(self._exchange, number, len(request))
         async with self._window:
             for index, data in enumerate(request):
                 first = await send(index, data)
             rest = [await send(len(request) + index, b"") for index in range(first.parts - 1)]
-        return _DEAD if self._dead.done() else join((part.data for part in (first, *rest)), Answer)
+        return _HOST_LOST if self._closed.done() else join((part.data for part in (first, *rest)), RpcResponse)
 
     async def _exchange(self, number: int, parts: int, index: int, data: bytes) -> Part:
-        frame = Frame(self._ticket.line, self._player, number, min(self._open), index, parts)
+        frame = Frame(self._ticket.line, self._id, number, min(self._open), index, parts)
         while True:
             try:
                 payload = await workflows.run_workflow(
                     self._client,
                     workflows.EXCHANGE,
                     pack(frame, data),
-                    id=f"botharness/exchange/{self._player}/{next(self._exchanges)}",
+                    id=f"botharness/exchange/{self._id}/{next(self._exchanges)}",
                     queue=self._ticket.host_queue,
                     limit=workflows.LONGEST_EXCHANGE,
                 )
@@ -84,5 +84,5 @@ class Caller:
                 continue
             part = Part.unpacked(payload)
             if not part.parts:
-                self.hang_up()
+                self.close()
             return part

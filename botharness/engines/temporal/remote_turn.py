@@ -15,7 +15,7 @@ from ...errors import Refused
 from ...values.wire import converter, to_json
 from ..protocol import Delivery, Outcome, Primitive, Role, SubagentChanged, TokensUsed, ToolCall, TurnEnded
 from ..turn import Turn
-from .messages import DEAD_LINE, RECEIPT, Answer, Call, Frame, Opening, Part, View, join, split
+from .messages import RECEIPT, TURN_GONE, Frame, OrchestratorView, Part, RpcRequest, RpcResponse, TurnInput, join, split
 
 WORKER_RECORD = "worker"
 """The kind of log entry that says where a turn ran. Its last word is the workflow's id."""
@@ -26,13 +26,13 @@ logger = logging.getLogger("botharness.temporal")
 
 
 @define
-class _Request:
+class _PendingRequest:
     size: int
     parts: dict[int, bytes] = Factory(dict)
     reply: asyncio.Future[list[bytes]] = Factory(asyncio.Future)
 
 
-class Line:
+class RemoteTurn:
     """It belongs to the first worker that speaks on it."""
 
     def __init__(self, turn: Turn) -> None:
@@ -41,7 +41,7 @@ class Line:
         self.taken: asyncio.Future[str] = asyncio.Future()
         self.ended: asyncio.Future[TurnEnded] = asyncio.Future()
         self._turn = turn
-        self._requests: dict[int, _Request] = {}
+        self._requests: dict[int, _PendingRequest] = {}
         self._next = 0
         self._settled = 0
         self._stopping = False
@@ -52,11 +52,11 @@ class Line:
         if not self.taken.done():
             self.taken.set_result(frame.player)
         if frame.player != self.taken.result() or frame.number < self._settled:
-            return DEAD_LINE
+            return TURN_GONE
         while self._settled < frame.settled:
             del self._requests[self._settled]
             self._settled += 1
-        request = self._requests.setdefault(frame.number, _Request(frame.parts))
+        request = self._requests.setdefault(frame.number, _PendingRequest(frame.parts))
         if frame.number >= self._next:
             request.parts[frame.index] = data
         while (due := self._requests.get(self._next)) and len(due.parts) == due.size:
@@ -68,7 +68,7 @@ class Line:
         if wanted < 0:
             return RECEIPT
         reply = await asyncio.shield(request.reply)
-        return Part(len(reply), reply[wanted]) if reply else DEAD_LINE
+        return Part(len(reply), reply[wanted]) if reply else TURN_GONE
 
     def stop(self) -> None:
         """Cancel the calls that the agent is waiting on. Every answer from now on tells the worker to cancel it."""
@@ -83,31 +83,33 @@ class Line:
             if not request.reply.done():
                 request.reply.set_result([])
 
-    async def _serve(self, request: _Request) -> None:
+    async def _serve(self, request: _PendingRequest) -> None:
         try:
-            call = join((request.parts.pop(index) for index in range(request.size)), Call)
+            call = join((request.parts.pop(index) for index in range(request.size)), RpcRequest)
             value = refusal = None
             try:
                 value = to_json(await self._apply(call))
             except Refused as error:
                 refusal = to_json([error.code, error.message, error.retryable, error.details])
-            reply = split(Answer(value, refusal, self._view(call), self._stopping))
+            reply = split(RpcResponse(value, refusal, self._view(call), self._stopping))
         except asyncio.CancelledError:
-            reply = split(Answer(refusal=["turn-ended", "This turn was cancelled."], stop=True))
+            reply = split(RpcResponse(refusal=["turn-ended", "This turn was cancelled."], stop=True))
         except Exception as error:
             logger.exception("A worker's request failed", extra={"session_id": self._turn.session_id})
-            reply = split(Answer(refusal=["host-error", f"The Host failed ({type(error).__name__}). See its log."]))
+            reply = split(
+                RpcResponse(refusal=["host-error", f"The Host failed ({type(error).__name__}). See its log."])
+            )
         if not request.reply.done():
             request.reply.set_result(reply)
 
-    async def _apply(self, call: Call) -> object:
+    async def _apply(self, call: RpcRequest) -> object:
         turn, port = self._turn, self._turn.port
         match call.method, *call.arguments:
             case "open", worker:
                 await port.record(WORKER_RECORD, [f"Turn {turn.id} runs on {worker} as workflow {self.workflow_id}"])
                 delivery = Delivery(turn.id, Primitive.FOLLOWUP, turn.items, turn.recovery, turn.committed)
                 # Not `turn.state`: once read, this stand-in would save it at its end, over the worker's.
-                return Opening(turn.session, delivery, turn.saved_state, port.profile_folder)
+                return TurnInput(turn.session, delivery, turn.saved_state, port.profile_folder)
             case "call", name, arguments, subagent_id:
                 self._let_stop_cancel()
                 return await port.call(ToolCall(turn.session_id, turn.id, name, arguments, subagent_id))
@@ -130,9 +132,9 @@ class Line:
         self._acting.add(task)
         task.add_done_callback(self._acting.discard)
 
-    def _view(self, call: Call) -> View | None:
+    def _view(self, call: RpcRequest) -> OrchestratorView | None:
         if self._turn.session.role is not Role.ORCHESTRATOR or call.method not in ("open", "call", "step"):
             return None
         asks = None if call.asks_seen is None else self._turn.port.open_asks()
         stamp = hash(asks)
-        return View(self._turn.port.workspaces(), None if stamp == call.asks_seen else asks, stamp)
+        return OrchestratorView(self._turn.port.workspaces(), None if stamp == call.asks_seen else asks, stamp)
