@@ -1,19 +1,19 @@
 """Optional Memory: Markdown files with a history. The Git Provider is `botharness.memory.git` (extra `memory`)."""
 
 from ..tools.assignments import MemoryAccess
-from .protocol import Caller, MemoryProvider, MemoryRepository, Operation, OperationEvent, Outcome, Provenance
+from .protocol import Caller, CommitOrigin, MemoryOutcome, MemoryProvider, MemoryRepository, Operation, OperationEvent
 from .service import PERSONA_PATH, Memory, tools_for
 
 __all__ = [
     "PERSONA_PATH",
     "Caller",
+    "CommitOrigin",
     "Memory",
     "MemoryAccess",
+    "MemoryOutcome",
     "MemoryProvider",
     "MemoryRepository",
     "Operation",
     "OperationEvent",
-    "Outcome",
-    "Provenance",
     "tools_for",
 ]

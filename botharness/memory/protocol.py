@@ -51,7 +51,7 @@ class Operation:
         return evolve(self, notes={**self.notes, **notes})
 
 
-class Outcome(StrEnum):
+class MemoryOutcome(StrEnum):
     SUCCEEDED = "succeeded"
     REPLAYED = "replayed"
     FAILED = "failed"
@@ -67,7 +67,7 @@ class OperationEvent:
     cause: str | None
     paths: tuple[str, ...]
     notes: Mapping[str, str]
-    outcome: Outcome
+    outcome: MemoryOutcome
     commit: str | None
     code: str | None
 
@@ -77,7 +77,7 @@ AfterListener = Callable[[OperationEvent], object]
 
 
 @frozen(kw_only=True)
-class Provenance:
+class CommitOrigin:
     """What history keeps beside a mutation. `key` and `call` are digests of the operation key and the call as made."""
 
     actor: Actor
@@ -99,10 +99,10 @@ class MemoryProvider(Protocol):
     def query(self, tool: Tool[Any]) -> object:
         """The result of a read, list, search or history."""
 
-    def recall(self, provenance: Provenance) -> Committed | None:
+    def earlier_result(self, origin: CommitOrigin) -> Committed | None:
         """The result of the mutation that has this key, if history holds one."""
 
-    def mutate(self, tool: Mutation, provenance: Provenance) -> tuple[Committed, Outcome]:
+    def mutate(self, tool: Mutation, origin: CommitOrigin) -> tuple[Committed, MemoryOutcome]:
         """Commit durably, or replay if the key is in history by now."""
 
     def reindex(self) -> None:

@@ -42,11 +42,11 @@ from .protocol import (
     AfterListener,
     BeforeListener,
     Caller,
+    CommitOrigin,
+    MemoryOutcome,
     MemoryProvider,
     Operation,
     OperationEvent,
-    Outcome,
-    Provenance,
 )
 
 Result = TypeVar("Result")
@@ -191,20 +191,20 @@ class Memory:
         result: object
         try:
             operation = _checked(operation)
-            provenance = _provenance(operation)
+            origin = _origin(operation)
             # Asked first, so that a listener cannot now reject what has already happened.
-            if provenance.key and (result := await self._off_loop(self._provider.recall, provenance)):
-                outcome = Outcome.REPLAYED
+            if origin.key and (result := await self._off_loop(self._provider.earlier_result, origin)):
+                outcome = MemoryOutcome.REPLAYED
             else:
                 for listener in tuple(self._before):
                     operation = await _passed_through(listener, operation)
-                result, outcome = await self._run(operation, evolve(provenance, notes=operation.notes))
+                result, outcome = await self._run(operation, evolve(origin, notes=operation.notes))
         except Refused as refusal:
-            result, outcome = refusal, Outcome.FAILED
+            result, outcome = refusal, MemoryOutcome.FAILED
         await self._announce(_event(operation, outcome, result))
         return result
 
-    async def _run(self, operation: Operation, provenance: Provenance) -> tuple[object, Outcome]:
+    async def _run(self, operation: Operation, origin: CommitOrigin) -> tuple[object, MemoryOutcome]:
         tool, access = operation.tool, operation.caller.access
         if type(tool) not in tools_for(access):
             raise Refused(
@@ -212,19 +212,19 @@ class Memory:
                 f"{tool.tool_name} is not allowed with {access or 'no'} access to Memory. Ask the Orchestrator.",
             )
         if isinstance(tool, Mutation):
-            return await self._off_loop(self._provider.mutate, tool, provenance)
-        return await self._off_loop(self._provider.query, tool), Outcome.SUCCEEDED
+            return await self._off_loop(self._provider.mutate, tool, origin)
+        return await self._off_loop(self._provider.query, tool), MemoryOutcome.SUCCEEDED
 
     async def _announce(self, event: OperationEvent) -> None:
         for listener in tuple(self._after):
             try:
-                await _heard(listener, event)
+                await _call_listener(listener, event)
             except (Exception, asyncio.CancelledError) as error:
                 _reraise_own_cancellation(error)
                 log.exception("A Memory after-listener failed on %s; the operation stands.", event.operation)
 
 
-async def _heard(listener: Callable[[Any], object], value: object) -> object:
+async def _call_listener(listener: Callable[[Any], object], value: object) -> object:
     answer = listener(value)
     return await answer if inspect.isawaitable(answer) else answer
 
@@ -237,7 +237,7 @@ def _reraise_own_cancellation(error: BaseException) -> None:
 
 async def _passed_through(listener: BeforeListener, operation: Operation) -> Operation:
     try:
-        changed = cast(Operation | None, await _heard(listener, operation))
+        changed = cast(Operation | None, await _call_listener(listener, operation))
         # Only the tool and the notes are taken, so no listener can change who calls or with what access.
         return operation if changed is None else _checked(evolve(operation, tool=changed.tool, notes=changed.notes))
     except Refused:
@@ -275,21 +275,21 @@ _ARGUMENT_CHECKS: dict[str, Callable[[str, Any], object]] = {
 }
 
 
-def _provenance(operation: Operation) -> Provenance:
+def _origin(operation: Operation) -> CommitOrigin:
     tool, caller = operation.tool, operation.caller
-    provenance = Provenance(actor=caller.actor, cause=caller.cause)
+    origin = CommitOrigin(actor=caller.actor, cause=caller.cause)
     if caller.key is None or not isinstance(tool, Mutation) or caller.access != MemoryAccess.READ_WRITE:
-        return provenance
+        return origin
     key = _digest(caller.actor.kind, caller.actor.id, checked_name("key", caller.key))
     given = {name: value for name, value in tool.arguments().items() if value is not None}
-    return evolve(provenance, key=key, call=_digest(tool.tool_name, given))
+    return evolve(origin, key=key, call=_digest(tool.tool_name, given))
 
 
 def _digest(*parts: object) -> str:
     return sha256(dumps(parts).encode()).hexdigest()[:32]
 
 
-def _event(operation: Operation, outcome: Outcome, result: object) -> OperationEvent:
+def _event(operation: Operation, outcome: MemoryOutcome, result: object) -> OperationEvent:
     paths = (getattr(operation.tool, name, None) for name in ("path", "to"))
     return OperationEvent(
         repository_id=operation.repository_id,

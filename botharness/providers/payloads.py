@@ -13,7 +13,7 @@ from ..values.text import clip, well_formed
 T = TypeVar("T")
 
 
-class Unfit(ValueError):
+class InvalidValue(ValueError):
     """A value is wrong in a way that is safe to tell: the message does not quote it."""
 
 
@@ -24,14 +24,14 @@ converter = Converter()
 def _text(value: object, _: type) -> str:
     # Ids and times come as numbers from many senders.
     if isinstance(value, bool) or not isinstance(value, str | int):
-        raise Unfit("expected a string")
+        raise InvalidValue("expected a string")
     return well_formed(str(value))
 
 
 @converter.register_structure_hook
 def _flag(value: object, _: type) -> bool:
     if not isinstance(value, bool):
-        raise Unfit("expected true or false")
+        raise InvalidValue("expected true or false")
     return value
 
 
@@ -63,4 +63,4 @@ def encode(data: Any) -> str:
 def _describe(error: BaseException, kind: type | None) -> str:
     if kind and has(kind) and isinstance(error, TypeError | AttributeError):
         return "expected an object"
-    return str(error) if isinstance(error, Unfit) else format_exception(error, kind)
+    return str(error) if isinstance(error, InvalidValue) else format_exception(error, kind)

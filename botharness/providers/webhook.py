@@ -16,7 +16,7 @@ from cattrs.gen import make_dict_structure_fn
 from ..errors import Refused, invalid, needs_extra
 from ..values.text import MAX_NAME_CHARS, checked_name
 from .intake import MAX_BODY_BYTES, Intake
-from .payloads import Unfit, converter, encode, parse, unreadable
+from .payloads import InvalidValue, converter, encode, parse, unreadable
 from .protocol import (
     AttachmentReference,
     Capabilities,
@@ -38,25 +38,25 @@ from .protocol import (
 with needs_extra("webhooks"):
     from standardwebhooks import Webhook, WebhookVerificationError
 
-    from .exchange import Answer, Exchange, NoAnswer, NotSent
+    from .http_client import HttpClient, HttpResponse, NoResponse, NotSent
     from .options import checked_seconds, checked_secret, checked_url
 
 Id = NewType("Id", str)
-Moment = NewType("Moment", float)
+Timestamp = NewType("Timestamp", float)
 Data = TypeVar("Data")
 
 
 @frozen
-class _Sender:
+class _SenderData:
     id: Id
     name: str | None = None
     is_bot: bool = False
 
 
 @frozen
-class _Created:
+class _CreatedData:
     chat_id: Id
-    sender: _Sender
+    sender: _SenderData
     text: str
     id: Id | None = None
     direct: bool = True
@@ -66,7 +66,7 @@ class _Created:
 
 
 @frozen
-class _Edited:
+class _EditedData:
     id: Id
     chat_id: Id
     text: str
@@ -74,7 +74,7 @@ class _Edited:
 
 
 @frozen
-class _Recalled:
+class _RecalledData:
     id: Id
     chat_id: Id
 
@@ -86,27 +86,27 @@ class _Typed:
 
 @frozen
 class _Payload(Generic[Data]):
-    timestamp: Moment
+    timestamp: Timestamp
     data: Data
 
 
 def _id(value: object, _: object) -> str:
     text = converter.structure(value, str)
     if not text.strip() or len(text) > MAX_NAME_CHARS:
-        raise Unfit(f"expected an id of 1 to {MAX_NAME_CHARS} characters")
+        raise InvalidValue(f"expected an id of 1 to {MAX_NAME_CHARS} characters")
     return text
 
 
-def _moment(value: object, _: object) -> float:
+def _timestamp(value: object, _: object) -> float:
     with suppress(ValueError):
         if isinstance(value, str) and (moment := datetime.fromisoformat(value)).tzinfo:
             return moment.timestamp()
-    raise Unfit("expected an ISO 8601 time with its offset, such as 2026-01-31T09:30:00Z")
+    raise InvalidValue("expected an ISO 8601 time with its offset, such as 2026-01-31T09:30:00Z")
 
 
 converter.register_structure_hook(Id, _id)
-converter.register_structure_hook(Moment, _moment)
-for _kind in (_Sender, _Created, _Edited, _Recalled):
+converter.register_structure_hook(Timestamp, _timestamp)
+for _kind in (_SenderData, _CreatedData, _EditedData, _RecalledData):
     # A misspelt `thread_id` that was let through would send the reply to the wrong place.
     converter.register_structure_hook(_kind, make_dict_structure_fn(_kind, converter, _cattrs_forbid_extra_keys=True))
 
@@ -149,7 +149,7 @@ class WebhookProvider:
             reply=sends, proactive_send=sends, threads=True, idempotency_window=idempotency_window
         )
         self._intake = Intake(self.name)
-        self._exchange: Exchange | None = None
+        self._http: HttpClient | None = None
 
     def __repr__(self) -> str:
         return f"WebhookProvider(name={self.name!r})"
@@ -162,13 +162,13 @@ class WebhookProvider:
         # A kept connection that the receiver has just closed makes a send's outcome unknown, which
         # without idempotency takes a Human to settle.
         reuse = self.capabilities.idempotency_window is not None
-        self._exchange = Exchange(timeout=self._timeout, reuse_connections=reuse)
+        self._http = HttpClient(timeout=self._timeout, reuse_connections=reuse)
         self._intake.host = host
 
     async def close(self) -> None:
         self._intake.host = None
-        if self._exchange:
-            await self._exchange.close()
+        if self._http:
+            await self._http.close()
 
     async def handle(self, headers: Mapping[str, str], body: bytes) -> WebhookResponse:
         try:
@@ -182,7 +182,7 @@ class WebhookProvider:
     async def send(self, outgoing: Outgoing) -> SendOutcome:
         if self._url is None:
             return SendRefused(f"Provider {self.name!r} has no `url` to send to.")
-        if self._exchange is None:
+        if self._http is None:
             return SendRefused(f"Provider {self.name!r} is not started.", temporary=True)
         # Not the Host's clock: the receiver checks this against the real time.
         now, route = datetime.now(UTC), outgoing.route
@@ -201,10 +201,10 @@ class WebhookProvider:
             "webhook-signature": self._signer.sign(outgoing.key, now, body),
         }
         try:
-            answer = await self._exchange.request(self._url, body=body, headers=headers, limit=None)
+            answer = await self._http.request(self._url, body=body, headers=headers, limit=None)
         except NotSent as error:
             return SendRefused(f"The receiver was not reached: {error}.", temporary=True)
-        except NoAnswer as error:
+        except NoResponse as error:
             return SendUnknown(f"The receiver was called, but {error}.")
         return _outcome(outgoing.key, answer)
 
@@ -237,7 +237,7 @@ def _key(field: str, value: object) -> Webhook:
 def _event(webhook_id: str, body: bytes) -> InboundEvent:
     match parse(body, _Typed).type:
         case "message.created":
-            created = parse(body, _Payload[_Created])
+            created = parse(body, _Payload[_CreatedData])
             said, sender = created.data, created.data.sender
             if said.id is None and len(webhook_id) > MAX_NAME_CHARS:
                 raise unreadable(f"`webhook-id` is over {MAX_NAME_CHARS} characters, and there is no `data.id`")
@@ -253,22 +253,22 @@ def _event(webhook_id: str, body: bytes) -> InboundEvent:
                 mentioned=said.mentioned,
             )
         case "message.edited":
-            edited = parse(body, _Payload[_Edited])
+            edited = parse(body, _Payload[_EditedData])
             new = edited.data
             return InboundEdit(
                 message_id=new.id, chat_id=new.chat_id, text=new.text, at=edited.timestamp, mentioned=new.mentioned
             )
         case "message.recalled":
-            recalled = parse(body, _Payload[_Recalled])
+            recalled = parse(body, _Payload[_RecalledData])
             return InboundRecall(message_id=recalled.data.id, chat_id=recalled.data.chat_id, at=recalled.timestamp)
     raise unreadable("`type` must be message.created, message.edited or message.recalled")
 
 
-def _shown(sender: _Sender) -> str:
+def _shown(sender: _SenderData) -> str:
     return (sender.name or "").strip()[:MAX_NAME_CHARS] or sender.id
 
 
-def _outcome(key: str, answer: Answer) -> SendOutcome:
+def _outcome(key: str, answer: HttpResponse) -> SendOutcome:
     status = answer.status
     reason = f"The receiver answered HTTP {status}."
     if 200 <= status < 300:

@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from botharness.providers.feishu.frames import Frame, Pieces, ping
+from botharness.providers.feishu.frames import Frame, Reassembler, ping
 from botharness.providers.protocol import SendAccepted, SendRefused
 from botharness.testing.provider_kit import sample_outgoing
 
@@ -38,7 +38,7 @@ async def test_event_in_shuffled_pieces_arrives_whole(start_feishu, feishu, host
 
 
 def test_unfinished_events_are_bounded():
-    pieces = Pieces()
+    pieces = Reassembler()
     for number in range(100):
         assert pieces.add({"message_id": str(number), "sum": "2", "seq": "0"}, b"a") is None
     assert pieces.add({"message_id": "99", "sum": "2", "seq": "1"}, b"b") == b"ab"

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...engines.protocol import Engine
 from ...errors import Refused
 from ...host import Host
-from .commands import Commands
+from .commands import ChatCommands
 from .engines import build_engine
 from .feed import Feed
 from .options import Options
@@ -30,10 +30,10 @@ async def _chat(options: Options, engine: Engine) -> int:
             Host.open(options.profile, engine=engine, prepare=prepare) as host,
             Feed(host, options.bot, human, terminal) as feed,
         ):
-            commands = Commands(host, options.bot, human, terminal, feed)
+            commands = ChatCommands(host, options.bot, human, terminal, feed)
             await commands.welcome()
             async for line in terminal.lines(feed.summary):
-                if not await commands.obey(line):
+                if not await commands.handle(line):
                     break
             else:
                 if not terminal.interactive:

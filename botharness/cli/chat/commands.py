@@ -16,7 +16,7 @@ _EVENT_ID = re.compile(r"(e\d+)(?:\s+(.*))?", re.DOTALL)
 
 
 @frozen
-class Commands:
+class ChatCommands:
     _host: Host
     _bot: str
     _human: str
@@ -27,7 +27,7 @@ class Commands:
         self._terminal.note(f"Talking to {self._bot}, kept in {self._host.folder}. /help lists the commands.")
         await self._show_unfinished()
 
-    async def obey(self, line: str) -> bool:
+    async def handle(self, line: str) -> bool:
         """Act on one line. False if the Human is leaving."""
         command = _COMMAND.fullmatch(line := line.strip())
         try:

@@ -47,7 +47,7 @@ class Feed:
             raise Refused("paused", "This profile was restored from a backup. Look it over with `botharness resume`.")
         for message in await self._host.read_dm(self._bot, self._human, limit=SHOWN_MESSAGES):
             self._replayed.add(message.id)
-            self._terminal.speech(message.sender, message.text)
+            self._terminal.message(message.sender, message.text)
         rows = (await self._host.assignments(self._bot)).items
         self._working = {row.session_id for row in rows if row.liveness in HOLDS_SLOT}
         self._asks = len(await self._host.open_asks(self._bot))
@@ -117,7 +117,7 @@ class Feed:
                 speaker = (
                     item.sender if item.conversation_id in ours else f"{item.sender}, in {item.channel or 'another DM'}"
                 )
-                self._terminal.speech(speaker, item.text)
+                self._terminal.message(speaker, item.text)
             case Ask():
                 self.show_ask(item)
             case Report():

@@ -24,7 +24,7 @@ class Terminal:
         self.interactive = sys.stdin.isatty() and sys.stdout.isatty()
         self._prompt: PromptSession[str] | None = PromptSession() if self.interactive else None
 
-    def speech(self, speaker: str, text: str) -> None:
+    def message(self, speaker: str, text: str) -> None:
         self._write(f"{speaker}:", text, "cyan")
 
     def note(self, text: str, *, label: str = "*", colour: str = "bright_black") -> None:
@@ -47,7 +47,7 @@ class Terminal:
         click.echo(f"{click.style(printable(label), fg=colour, bold=True)} {body}", sys.stdout, color=self.interactive)
 
 
-class _Problems(logging.Handler):
+class _WarningHandler(logging.Handler):
     """Shows each warning as one line with no traceback, and a run of like ones once."""
 
     def __init__(self, terminal: Terminal) -> None:
@@ -73,7 +73,7 @@ def opened_terminal() -> Iterator[Terminal]:
     with ExitStack() as stack:
         if terminal.interactive:
             stack.enter_context(patch_stdout(raw=True))
-        logger.addHandler(problems := _Problems(terminal))
+        logger.addHandler(problems := _WarningHandler(terminal))
         stack.callback(logger.removeHandler, problems)
         yield terminal
 

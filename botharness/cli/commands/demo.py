@@ -25,6 +25,6 @@ def demo(folders: tuple[Path, ...], answer: str, everything: bool) -> None:
     """
     import asyncio
 
-    from ..demo.play import play
+    from ..demo.scenario import run_demo
 
-    asyncio.run(play(folders, answer=answer, everything=everything))
+    asyncio.run(run_demo(folders, answer=answer, everything=everything))

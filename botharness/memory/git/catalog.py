@@ -16,7 +16,7 @@ from ...errors import Refused
 from ...tools.memory import Change, ChangeKind, FileEntry
 from ...values.text import MAX_TEXT_BYTES, clip
 from ..names import folded
-from .objects import Delta, deltas_between, deltas_of, head_of, stamp_of
+from .objects import Delta, deltas_between, deltas_of, head_of, trailers_of
 from .terms import indexed
 
 # Raise it with any change to the tables or to `terms.indexed`: an index of another format is built again.
@@ -151,7 +151,7 @@ class Catalog:
             self._connection = db = apsw.Connection(str(self._file))
             self._inode = self._file.stat().st_ino
             try:
-                # Another Provider checkpoints as it closes, outside any turn.
+                # Another Provider checkpoints as it closes, without the lock.
                 db.set_busy_timeout(5000)
                 db.execute("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON").fetchall()
                 if (found := db.pragma("user_version")) == 0:
@@ -208,7 +208,7 @@ class Catalog:
     def _add_commit(self, commit: Commit, *, mainline: bool) -> int:
         self._db.execute(
             "INSERT OR IGNORE INTO commits (id, key, mainline) VALUES (?, ?, ?)",
-            (str(commit.id), stamp_of(commit).provenance.key, mainline),
+            (str(commit.id), trailers_of(commit).origin.key, mainline),
         )
         return self._db.last_insert_rowid()
 

@@ -18,7 +18,7 @@ from pygit2.enums import RepositoryOpenFlag, RepositoryState
 
 from ...errors import Refused
 from .disk import Layout, flush, release_git_lock, take_git_lock, write_flushed
-from .objects import Delta, Stamp, deltas_of, head_of, write_commit
+from .objects import Delta, Trailers, deltas_of, head_of, write_commit
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Checkout:
     def blob(self, oid: Oid) -> bytes:
         return self.repo[oid].peel(Blob).data
 
-    def holds(self, path: str, oid: Oid | None) -> bool:
+    def has_content(self, path: str, oid: Oid | None) -> bool:
         """Whether the folder has this content at `path`, or nothing for None. Git may have converted its line ends."""
         target = self._layout.folder / path
         if self.obstacle(path):
@@ -115,12 +115,12 @@ class Checkout:
             if not self._unsettled:
                 shutil.rmtree(self._layout.scratch, ignore_errors=True)
 
-    def commit(self, parent: Commit | None, deltas: Sequence[Delta], subject: str, stamp: Stamp) -> Commit:
+    def commit(self, parent: Commit | None, deltas: Sequence[Delta], subject: str, trailers: Trailers) -> Commit:
         """Commit `deltas` and nothing else, durably. Call it while `writing`."""
         index = self._copy_of_index()
         for delta in deltas:
             self._require_untouched(index, delta)
-        commit = write_commit(self.repo, parent, deltas, subject, stamp)
+        commit = write_commit(self.repo, parent, deltas, subject, trailers)
         moves = self._prepare(index, deltas)
         self._publish_objects()
         self._move_branch(parent, commit)
@@ -134,7 +134,7 @@ class Checkout:
 
     def _require_untouched(self, index: Index, delta: Delta) -> None:
         # A copy that already has the new content loses nothing, whoever wrote it.
-        in_folder = self.holds(delta.path, delta.old) or self.holds(delta.path, delta.new)
+        in_folder = self.has_content(delta.path, delta.old) or self.has_content(delta.path, delta.new)
         if not in_folder or index.conflicts is not None or _staged(index, delta.path) not in (delta.old, delta.new):
             raise Refused(
                 "uncommitted-edit",
@@ -164,7 +164,7 @@ class Checkout:
                     index.add(IndexEntry(delta.path, delta.new, delta.mode))
             if delta.new is None:
                 moves.append((delta, None))
-            elif not self.holds(delta.path, delta.new):
+            elif not self.has_content(delta.path, delta.new):
                 content = self._layout.scratch / f"file-{number}"
                 content.unlink(missing_ok=True)
                 write_flushed(content, self.blob(delta.new))
@@ -231,7 +231,7 @@ class Checkout:
         top = self._layout.folder
         for delta, content in moves:
             # Asked again at the last moment: what a Human saved meanwhile stays, as an uncommitted edit.
-            if not self.holds(delta.path, delta.old):
+            if not self.has_content(delta.path, delta.old):
                 continue
             target = top / delta.path
             folders = [top / folder for folder in Path(delta.path).parents]

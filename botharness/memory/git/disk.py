@@ -15,7 +15,7 @@ import pygit2
 
 from ...errors import Refused
 
-TURN_SECONDS = 30.0
+LOCK_SECONDS = 30.0
 GIT_LOCK_SECONDS = 2.0
 
 
@@ -43,12 +43,12 @@ class Layout:
             )
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Exclude every other Provider of this repository. The kernel ends the lock with its process."""
         with _opened(self.git) as descriptor:
             _retry(
                 lambda: fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB),
-                TURN_SECONDS,
+                LOCK_SECONDS,
                 "Another process has held this Memory for too long. Try again later.",
             )
             self.private.mkdir(mode=0o700, exist_ok=True)

@@ -13,11 +13,11 @@ from ...errors import Refused, invalid
 from ...values.items import Actor, ActorKind
 from ...values.text import MAX_TEXT_BYTES
 from ..names import is_memory_file
-from ..protocol import MemoryRepository, Provenance
+from ..protocol import CommitOrigin, MemoryRepository
 from .checkout import Checkout
 from .disk import Layout, flush, storage_refusals, write_flushed
 from .mutations import is_filtered
-from .objects import Delta, Stamp
+from .objects import Delta, Trailers
 
 Folder = str | os.PathLike[str]
 
@@ -75,7 +75,7 @@ def _adopt(layout: Layout) -> MemoryRepository:
             "Name one that exists and is no bare repository, linked worktree or submodule.",
         )
     layout.git.mkdir(exist_ok=True)
-    with layout.turn():
+    with layout.lock():
         if repository_id := layout.stored_id():
             return MemoryRepository(repository_id, folder)
         if not (layout.git / "HEAD").exists():
@@ -101,8 +101,8 @@ def _commit_existing_files(layout: Layout, checkout: Checkout) -> None:
             for path in _markdown_files(layout, checkout)
         ]
         if deltas:
-            stamp = Stamp(Provenance(actor=Actor("adoption", ActorKind.SYSTEM)), "adopt")
-            checkout.commit(None, deltas, "Adopt the folder's Markdown files", stamp)
+            trailers = Trailers(CommitOrigin(actor=Actor("adoption", ActorKind.SYSTEM)), "adopt")
+            checkout.commit(None, deltas, "Adopt the folder's Markdown files", trailers)
 
 
 def _mode(layout: Layout, path: str) -> pygit2.enums.FileMode:
@@ -123,7 +123,7 @@ def _markdown_files(layout: Layout, checkout: Checkout) -> Iterator[str]:
 
 def _delete(layout: Layout, repository: MemoryRepository, force: bool) -> MemoryRepository:
     layout.require(repository.id)
-    with layout.turn():
+    with layout.lock():
         if not force:
             checkout = Checkout(layout)
             checkout.recover()

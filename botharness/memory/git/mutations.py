@@ -17,7 +17,7 @@ from .queries import Queries, require_size
 
 
 @frozen
-class Plan:
+class CommitPlan:
     """The last delta is the file that the result names."""
 
     subject: str
@@ -33,7 +33,7 @@ class Planner:
         self._queries = Queries(checkout, catalog)
         self._tree = head.tree if head else None
 
-    def plan(self, tool: Mutation) -> Plan:
+    def plan(self, tool: Mutation) -> CommitPlan:
         find = self._queries.find if isinstance(tool, MemoryWrite) else self._queries.require
         entry = find(tool.path)
         _require_version(tool, entry)
@@ -58,7 +58,7 @@ class Planner:
                 subject, deltas = f"Rename {path} to {to}", (Delta(path, old, None), Delta(to, None, old, mode))
             case MemoryDelete():
                 subject, deltas = f"Delete {path}", (Delta(path, old, None),)
-        return Plan(f"{subject}: {clip(tool.reason, MAX_NAME_CHARS)}" if tool.reason else subject, deltas)
+        return CommitPlan(f"{subject}: {clip(tool.reason, MAX_NAME_CHARS)}" if tool.reason else subject, deltas)
 
     def _store(self, path: str, data: bytes) -> Oid:
         repo = self._checkout.repo

@@ -13,7 +13,7 @@ from ...tools.memory import ChangeKind
 from ...values.items import Actor, ActorKind
 from ...values.text import MAX_NAME_CHARS, clip, printable
 from ..names import is_memory_file
-from ..protocol import Provenance
+from ..protocol import CommitOrigin
 
 FILE_MODES = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
 
@@ -35,10 +35,10 @@ class Delta:
 
 
 @frozen
-class Stamp:
+class Trailers:
     """What a commit's trailers say. `path` and `version` are the result that its caller was given."""
 
-    provenance: Provenance
+    origin: CommitOrigin
     operation: str | None = None
     path: str | None = None
     version: str | None = None
@@ -70,35 +70,35 @@ def deltas_of(commit: Commit) -> list[Delta]:
 
 
 def write_commit(
-    repo: Repository, parent: Commit | None, deltas: Sequence[Delta], subject: str, stamp: Stamp
+    repo: Repository, parent: Commit | None, deltas: Sequence[Delta], subject: str, trailers: Trailers
 ) -> Commit:
     """Store a commit that no branch has yet."""
     tree = _write_tree(repo, parent.tree if parent else None, {delta.path: delta for delta in deltas})
-    actor = stamp.provenance.actor
+    actor = trailers.origin.actor
     author = Signature(f"{actor.kind} {_escaped(actor.id)}", "memory@botharness.invalid")
-    message = f"{printable(' '.join(subject.split()))}\n\n{_trailers(stamp)}"
+    message = f"{printable(' '.join(subject.split()))}\n\n{_format_trailers(trailers)}"
     parents = [parent.id] if parent else []
     return repo[repo.create_commit(None, author, author, message, tree or repo.TreeBuilder().write(), parents)].peel(
         Commit
     )
 
 
-def stamp_of(commit: Commit) -> Stamp:
+def trailers_of(commit: Commit) -> Trailers:
     found = dict(_TRAILER.findall(_message(commit)))
     notes = dict(parse_qsl(found.get("Notes", "")))
     found = {name: unquote(value) for name, value in found.items()}
     kind, _, name = found.get("Actor", "").partition(":")
     if kind not in tuple(ActorKind):
         author = (commit.author.raw_email or commit.author.raw_name).decode(errors="replace")
-        return Stamp(Provenance(actor=Actor(clip(author, MAX_NAME_CHARS), ActorKind.HUMAN)))
-    provenance = Provenance(
+        return Trailers(CommitOrigin(actor=Actor(clip(author, MAX_NAME_CHARS), ActorKind.HUMAN)))
+    origin = CommitOrigin(
         actor=Actor(name, ActorKind(kind)),
         cause=found.get("Cause"),
         notes=notes,
         key=found.get("Key"),
         call=found.get("Call"),
     )
-    return Stamp(provenance, found.get("Operation"), found.get("Path"), found.get("Version"))
+    return Trailers(origin, found.get("Operation"), found.get("Path"), found.get("Version"))
 
 
 def summary_of(commit: Commit) -> str:
@@ -109,20 +109,20 @@ def _message(commit: Commit) -> str:
     return commit.raw_message.decode(errors="replace")
 
 
-def _trailers(stamp: Stamp) -> str:
-    provenance = stamp.provenance
+def _format_trailers(trailers: Trailers) -> str:
+    origin = trailers.origin
     values = {
-        "Actor": f"{provenance.actor.kind}:{provenance.actor.id}",
-        "Cause": provenance.cause,
-        "Operation": stamp.operation,
-        "Path": stamp.path,
-        "Version": stamp.version,
-        "Key": provenance.key,
-        "Call": provenance.call,
+        "Actor": f"{origin.actor.kind}:{origin.actor.id}",
+        "Cause": origin.cause,
+        "Operation": trailers.operation,
+        "Path": trailers.path,
+        "Version": trailers.version,
+        "Key": origin.key,
+        "Call": origin.call,
     }
     lines = [f"Memory-{name}: {_escaped(value)}\n" for name, value in values.items() if value is not None]
-    if provenance.notes:
-        lines.append(f"Memory-Notes: {urlencode(provenance.notes)}\n")
+    if origin.notes:
+        lines.append(f"Memory-Notes: {urlencode(origin.notes)}\n")
     return "".join(lines)
 
 

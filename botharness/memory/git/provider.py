@@ -10,12 +10,12 @@ import apsw
 from ...errors import Refused
 from ...tools.base import Tool
 from ...tools.memory import ABSENT, Committed, MemoryHistory, MemoryList, MemoryRead, MemorySearch, Mutation
-from ..protocol import MemoryRepository, Outcome, Provenance
+from ..protocol import CommitOrigin, MemoryOutcome, MemoryRepository
 from .catalog import Catalog
 from .checkout import Checkout
 from .disk import Layout, storage_refusals
 from .mutations import Planner
-from .objects import Stamp, stamp_of
+from .objects import Trailers, trailers_of
 from .queries import Queries
 
 Result = TypeVar("Result")
@@ -39,16 +39,16 @@ class GitProvider:
         self._open: tuple[Checkout, Catalog] | None = None
 
     def query(self, tool: Tool[Any]) -> object:
-        return self._in_turn(lambda checkout, catalog: _QUERIES[type(tool)](Queries(checkout, catalog), tool))
+        return self._locked(lambda checkout, catalog: _QUERIES[type(tool)](Queries(checkout, catalog), tool))
 
-    def recall(self, provenance: Provenance) -> Committed | None:
-        return self._in_turn(lambda _, catalog: _recalled(catalog, provenance))
+    def earlier_result(self, origin: CommitOrigin) -> Committed | None:
+        return self._locked(lambda _, catalog: _earlier_result(catalog, origin))
 
-    def mutate(self, tool: Mutation, provenance: Provenance) -> tuple[Committed, Outcome]:
-        return self._in_turn(lambda checkout, catalog: _mutate(checkout, catalog, tool, provenance))
+    def mutate(self, tool: Mutation, origin: CommitOrigin) -> tuple[Committed, MemoryOutcome]:
+        return self._locked(lambda checkout, catalog: _mutate(checkout, catalog, tool, origin))
 
     def reindex(self) -> None:
-        self._in_turn(lambda *_: None, afresh=True)
+        self._locked(lambda *_: None, afresh=True)
 
     def close(self) -> None:
         if self._open:
@@ -57,10 +57,10 @@ class GitProvider:
             checkout.repo.free()
             self._open = None
 
-    def _in_turn(self, work: Callable[[Checkout, Catalog], Result], *, afresh: bool = False) -> Result:
+    def _locked(self, work: Callable[[Checkout, Catalog], Result], *, afresh: bool = False) -> Result:
         with storage_refusals(self._layout.folder):
             self._layout.require(self.repository.id)
-            with self._layout.turn():
+            with self._layout.lock():
                 if self._open is None:
                     checkout = Checkout(self._layout)
                     self._open = checkout, Catalog(self._layout.catalog, checkout.repo)
@@ -79,28 +79,30 @@ class GitProvider:
                 return work(checkout, catalog)
 
 
-def _recalled(catalog: Catalog, provenance: Provenance) -> Committed | None:
-    commit = catalog.keyed(provenance.key) if provenance.key else None
+def _earlier_result(catalog: Catalog, origin: CommitOrigin) -> Committed | None:
+    commit = catalog.keyed(origin.key) if origin.key else None
     if commit is None:
         return None
-    stamp = stamp_of(commit)
-    if stamp.provenance.call != provenance.call:
+    trailers = trailers_of(commit)
+    if trailers.origin.call != origin.call:
         raise Refused("key-reused", f"This operation key made commit {commit.id} for a different call. Use a new key.")
-    return Committed(stamp.path or "", stamp.version or ABSENT, str(commit.id))
+    return Committed(trailers.path or "", trailers.version or ABSENT, str(commit.id))
 
 
-def _mutate(checkout: Checkout, catalog: Catalog, tool: Mutation, provenance: Provenance) -> tuple[Committed, Outcome]:
+def _mutate(
+    checkout: Checkout, catalog: Catalog, tool: Mutation, origin: CommitOrigin
+) -> tuple[Committed, MemoryOutcome]:
     checkout.recover()
     with checkout.writing():
         head = catalog.follow()
-        if first := _recalled(catalog, provenance):
-            return first, Outcome.REPLAYED
+        if first := _earlier_result(catalog, origin):
+            return first, MemoryOutcome.REPLAYED
         plan = Planner(checkout, catalog, head).plan(tool)
         path, version = plan.deltas[-1].path, str(plan.deltas[-1].new or ABSENT)
         # A write of the same text is still a commit: its key must be in history, or a replay could undo a later write.
         deltas = [delta for delta in plan.deltas if delta.old != delta.new]
-        commit = checkout.commit(head, deltas, plan.subject, Stamp(provenance, tool.tool_name, path, version))
+        commit = checkout.commit(head, deltas, plan.subject, Trailers(origin, tool.tool_name, path, version))
     # The commit stands whatever happens to the index, which the next call brings up to date.
     with suppress(apsw.Error):
         catalog.advance(commit, deltas)
-    return Committed(path, version, str(commit.id)), Outcome.SUCCEEDED
+    return Committed(path, version, str(commit.id)), MemoryOutcome.SUCCEEDED

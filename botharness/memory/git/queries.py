@@ -22,10 +22,10 @@ from ...values.text import MAX_TEXT_BYTES, page_of
 from ..markdown import text_of
 from .catalog import Catalog, searchable_text
 from .checkout import Checkout
-from .objects import FILE_MODES, stamp_of, summary_of
-from .terms import Query
+from .objects import FILE_MODES, summary_of, trailers_of
+from .terms import SearchQuery
 
-Row = TypeVar("Row")
+Found = TypeVar("Found")
 Shown = TypeVar("Shown")
 
 MAX_CHANGES_SHOWN = 20
@@ -51,7 +51,7 @@ class Queries:
             return entry
         if others := self._catalog.spellings(path):
             advice = f"Did you mean {others[0].path!r}?"
-        elif not self._checkout.obstacle(path) and not self._checkout.holds(path, None):
+        elif not self._checkout.obstacle(path) and not self._checkout.has_content(path, None):
             advice = "A Human has saved one, and must commit it first."
         else:
             advice = "List or search the Memory to see what it has."
@@ -69,7 +69,7 @@ class Queries:
             text=page.text,
             next_offset=page.next_offset,
             version=entry.version,
-            uncommitted=tool.commit is None and not self._checkout.holds(entry.path, Oid(hex=entry.version)),
+            uncommitted=tool.commit is None and not self._checkout.has_content(entry.path, Oid(hex=entry.version)),
         )
 
     def files(self, tool: MemoryList) -> Page[FileEntry]:
@@ -77,7 +77,7 @@ class Queries:
         return _page(entries, tool.limit, lambda entry: entry, lambda last: last.path)
 
     def search(self, tool: MemorySearch) -> Page[Hit]:
-        cursor, folder, query = tool.cursor or "0", tool.folder or "", Query(tool.query)
+        cursor, folder, query = tool.cursor or "0", tool.folder or "", SearchQuery(tool.query)
         if not cursor.isdecimal() or len(cursor) > 9:
             raise invalid("cursor", "must be the `cursor` of the page before")
         if not query.every:
@@ -100,16 +100,16 @@ class Queries:
         return _page(commits, tool.limit, self._revision, lambda last: str(last.id))
 
     def _revision(self, commit: Commit) -> Revision:
-        stamp = stamp_of(commit)
+        trailers = trailers_of(commit)
         changes, more = self._catalog.changes(commit, MAX_CHANGES_SHOWN)
         return Revision(
             commit=str(commit.id),
             at=float(commit.commit_time),
             summary=summary_of(commit),
-            operation=stamp.operation,
-            actor=stamp.provenance.actor,
-            cause=stamp.provenance.cause,
-            notes=dict(stamp.provenance.notes),
+            operation=trailers.operation,
+            actor=trailers.origin.actor,
+            cause=trailers.origin.cause,
+            notes=dict(trailers.origin.notes),
             changes=changes,
             more_changes=more,
         )
@@ -141,6 +141,8 @@ def require_size(path: str, size: int) -> None:
         )
 
 
-def _page(rows: Sequence[Row], limit: int, show: Callable[[Row], Shown], cursor: Callable[[Row], str]) -> Page[Shown]:
+def _page(
+    rows: Sequence[Found], limit: int, show: Callable[[Found], Shown], cursor: Callable[[Found], str]
+) -> Page[Shown]:
     """`rows` has one more than `limit` if there is a next page."""
     return Page(tuple(map(show, rows[:limit])), cursor(rows[limit - 1]) if len(rows) > limit else None)

@@ -22,7 +22,7 @@ def indexed(text: str) -> str:
     return _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", _plain(text))
 
 
-class Query:
+class SearchQuery:
     """A query's FTS5 expressions. Every term is quoted, so nothing that a user types is an operator."""
 
     def __init__(self, text: str) -> None:

@@ -9,7 +9,7 @@ from attrs import field, frozen
 from ...errors import Refused
 from ...values.clock import Clock
 from ...values.text import clip, printable
-from ..exchange import Answer, Exchange, NoAnswer, NotSent
+from ..http_client import HttpClient, HttpResponse, NoResponse, NotSent
 from ..payloads import encode, parse
 from ..protocol import FetchedFile, Outgoing, SendAccepted, SendOutcome, SendRefused, SendUnknown
 from .content import post_of
@@ -23,7 +23,7 @@ _ID = re.compile(r"[\w-]+", re.ASCII)
 _RATE_LIMITED = {230020, 99991400}
 _BAD_TOKEN = {99991663, 99991664, 99991665}
 # Only a code that is known to mean so proves non-delivery: 230049, "still sending", comes with HTTP 400 too.
-_FOR_GOOD = {
+_PERMANENT = {
     230001: "a parameter is invalid",
     230002: "the bot is not in the chat",
     230006: "the app's bot ability is off",
@@ -84,7 +84,7 @@ class _Sent:
 
 
 @frozen
-class Pace:
+class Intervals:
     """The seconds that Feishu asks a long connection to keep to."""
 
     PingInterval: float = 120
@@ -94,7 +94,7 @@ class Pace:
 @frozen
 class Endpoint:
     URL: str = field(repr=False)
-    ClientConfig: Pace | None = None
+    ClientConfig: Intervals | None = None
 
 
 @frozen
@@ -102,9 +102,9 @@ class _EndpointAnswer:
     data: Endpoint
 
 
-class Api:
-    def __init__(self, exchange: Exchange, clock: Clock, *, domain: str, app_id: str, app_secret: str) -> None:
-        self.exchange = exchange
+class FeishuApi:
+    def __init__(self, http: HttpClient, clock: Clock, *, domain: str, app_id: str, app_secret: str) -> None:
+        self.http = http
         self._clock = clock
         self._domain = domain
         self._app_id = app_id
@@ -116,7 +116,7 @@ class Api:
         self._identifying = asyncio.Lock()
 
     async def own_id(self) -> str:
-        """The bot's open id, by which mentions name it. Raises `NoAnswer`."""
+        """The bot's open id, by which mentions name it. Raises `NoResponse`."""
         async with self._identifying:
             if not self._open_id:
                 answer = await self._call("/open-apis/bot/v3/info")
@@ -124,7 +124,7 @@ class Api:
         return self._open_id
 
     async def endpoint(self) -> Endpoint:
-        """Where to open a long connection. Raises `NoAnswer`."""
+        """Where to open a long connection. Raises `NoResponse`."""
         answer = await self._request("/callback/ws/endpoint", {"AppID": self._app_id, "AppSecret": self._app_secret})
         return self._result(answer, _EndpointAnswer, "a long connection").data
 
@@ -145,7 +145,7 @@ class Api:
             return self._outcome(await self._call(path, body))
         except NotSent as error:
             return SendRefused(f"Nothing was sent to Feishu: {error}.", temporary=True)
-        except NoAnswer as error:
+        except NoResponse as error:
             return SendUnknown(f"Feishu was called, but {error}.")
 
     async def download(self, locator: str, limit: int) -> FetchedFile:
@@ -157,17 +157,17 @@ class Api:
         try:
             # An error's own body has to fit, however small the limit.
             answer = await self._call(path, limit=max(limit, 1 << 14))
-        except NoAnswer as error:
+        except NoResponse as error:
             raise Refused("attachment-unavailable", f"The download from Feishu failed: {error}.", True) from None
         if answer.status != 200:
             passing = answer.status == 429 or answer.status >= 500 or _status(answer).code in _RATE_LIMITED | _BAD_TOKEN
-            raise Refused("attachment-unavailable", f"Feishu gave no file: {self._told(answer)}.", passing)
+            raise Refused("attachment-unavailable", f"Feishu gave no file: {self._describe(answer)}.", passing)
         if answer.body is None or len(answer.body) > limit:
             raise Refused("too-large", f"The file is over the limit of {limit:,} bytes.", details={"limit": limit})
         return FetchedFile(answer.body, answer.media_type)
 
-    def _outcome(self, answer: Answer) -> SendOutcome:
-        code, told = _status(answer).code, self._told(answer)
+    def _outcome(self, answer: HttpResponse) -> SendOutcome:
+        code, told = _status(answer).code, self._describe(answer)
         if answer.status < 500:
             if code == 0:
                 return SendAccepted(self._result(answer, _Sent, "the message's id").data.message_id)
@@ -176,11 +176,11 @@ class Api:
                 return SendRefused(f"Feishu's rate limit was reached: {told}.", temporary=True, retry_after=wait)
             if code in _BAD_TOKEN:
                 return SendRefused(f"Feishu dropped the token; the next attempt renews it: {told}.", temporary=True)
-            if code in _FOR_GOOD:
-                return SendRefused(f"Feishu refused, as {_FOR_GOOD[code]}: {told}.")
+            if code in _PERMANENT:
+                return SendRefused(f"Feishu refused, as {_PERMANENT[code]}: {told}.")
         return SendUnknown(f"Feishu did not say whether it posted the message: {told}.")
 
-    async def _call(self, path: str, body: object = None, limit: int = _ANSWER_BYTES) -> Answer:
+    async def _call(self, path: str, body: object = None, limit: int = _ANSWER_BYTES) -> HttpResponse:
         token = await self._fresh_token()
         answer = await self._request(path, body, {"Authorization": f"Bearer {token}"}, limit)
         if token == self._token and _status(answer).code in _BAD_TOKEN:
@@ -191,31 +191,31 @@ class Api:
         credentials = {"app_id": self._app_id, "app_secret": self._app_secret}
         try:
             # The timeout covers the wait for the lock, or callers would each sit out the failures before them.
-            async with asyncio.timeout(self.exchange.timeout), self._renewing:
+            async with asyncio.timeout(self.http.timeout), self._renewing:
                 if (now := self._clock.now()) >= self._renew_at:
                     answer = await self._request("/open-apis/auth/v3/tenant_access_token/internal", credentials)
                     token = self._result(answer, _Token, "a token (check `app_id` and `app_secret`)")
                     self._token = token.tenant_access_token
                     self._renew_at = now + max(token.expire - _TOKEN_MARGIN, token.expire / 2)
                 return self._token
-        except (NoAnswer, TimeoutError) as error:
+        except (NoResponse, TimeoutError) as error:
             raise NotSent(str(error) or "no token came in time") from None
 
     async def _request(
         self, path: str, body: object, headers: dict[str, str] | None = None, limit: int = _ANSWER_BYTES
-    ) -> Answer:
+    ) -> HttpResponse:
         encoded = None if body is None else encode(body).encode()
-        return await self.exchange.request(self._domain + path, body=encoded, headers=headers, limit=limit)
+        return await self.http.request(self._domain + path, body=encoded, headers=headers, limit=limit)
 
-    def _result(self, answer: Answer, kind: type[T], wanted: str) -> T:
+    def _result(self, answer: HttpResponse, kind: type[T], wanted: str) -> T:
         if _status(answer).code != 0:
-            raise NoAnswer(f"Feishu did not give {wanted}: {self._told(answer)}")
+            raise NoResponse(f"Feishu did not give {wanted}: {self._describe(answer)}")
         try:
             return parse(answer.body or b"", kind)
         except Refused:
-            raise NoAnswer(f"the answer that should hold {wanted} cannot be read") from None
+            raise NoResponse(f"the answer that should hold {wanted} cannot be read") from None
 
-    def _told(self, answer: Answer) -> str:
+    def _describe(self, answer: HttpResponse) -> str:
         """What Feishu said, without the secrets that its messages may quote back."""
         status = _status(answer)
         if status.code is None:
@@ -227,7 +227,7 @@ class Api:
         return f"HTTP {answer.status}, code {status.code} {printable(clip(' '.join(words.split()), 200))}".strip()
 
 
-def _status(answer: Answer) -> _Status:
+def _status(answer: HttpResponse) -> _Status:
     try:
         return parse(answer.body if answer.body and len(answer.body) <= _ANSWER_BYTES else b"", _Status)
     except Refused:

@@ -12,14 +12,14 @@ from yarl import URL
 
 from ...errors import Refused
 from ...values.clock import Clock, wait
-from ..exchange import NoAnswer, kind_of
+from ..http_client import NoResponse, kind_of
 from ..intake import MAX_BODY_BYTES, log
 from ..options import checked_url
 from ..payloads import encode, parse
-from .api import Api, Pace
-from .frames import DATA, Frame, Pieces, ping
+from .api import FeishuApi, Intervals
+from .frames import DATA, Frame, Reassembler, ping
 
-_MAX_IN_HAND = 256
+_MAX_IN_FLIGHT = 256
 _MAX_BACKOFF = 30.0
 _SILENT_PINGS = 2
 
@@ -27,15 +27,15 @@ _SILENT_PINGS = 2
 class LongConnection:
     """`take` is given each event, and returns whether it may be acknowledged."""
 
-    def __init__(self, name: str, api: Api, clock: Clock, take: Callable[[bytes], Awaitable[bool]]) -> None:
+    def __init__(self, name: str, api: FeishuApi, clock: Clock, take: Callable[[bytes], Awaitable[bool]]) -> None:
         self._name = name
         self._api = api
         self._clock = clock
         self._take = take
-        self._pace = Pace()
+        self._intervals = Intervals()
         self._backoff = 0.0
         self._unanswered = 0
-        self._room = asyncio.Semaphore(_MAX_IN_HAND)
+        self._room = asyncio.Semaphore(_MAX_IN_FLIGHT)
 
     async def run(self) -> None:
         """Receive until cancelled."""
@@ -45,21 +45,23 @@ class LongConnection:
                 try:
                     await self._connect(events)
                     problem = "it was closed"
-                except (NoAnswer, Refused) as error:
+                except (NoResponse, Refused) as error:
                     problem = str(error)
                 except Exception as error:
                     # Whatever went wrong, a bot that has stopped listening for good is worse.
                     problem = kind_of(error)
-                self._backoff = min(self._backoff * 2 or 0.5, max(self._pace.ReconnectInterval, 0.01), _MAX_BACKOFF)
+                self._backoff = min(
+                    self._backoff * 2 or 0.5, max(self._intervals.ReconnectInterval, 0.01), _MAX_BACKOFF
+                )
                 log.warning("%s: no long connection (%s); next try within %.1f s", self._name, problem, self._backoff)
                 await wait(self._clock, self._backoff * random.uniform(0.5, 1))
 
     async def _connect(self, events: asyncio.TaskGroup) -> None:
         endpoint = await self._api.endpoint()
-        self._pace = endpoint.ClientConfig or self._pace
+        self._intervals = endpoint.ClientConfig or self._intervals
         url = checked_url("the long connection's URL", endpoint.URL, scheme="ws")
         hello = ping(int(URL(url).query.get("service_id", 0)))
-        socket = await self._api.exchange.websocket(url, limit=2 * MAX_BODY_BYTES)
+        socket = await self._api.http.websocket(url, limit=2 * MAX_BODY_BYTES)
         log.info("%s: the long connection is open", self._name)
         self._unanswered = 0
         tasks = [asyncio.create_task(self._listen(socket, events)), asyncio.create_task(self._ping(socket, hello))]
@@ -76,11 +78,14 @@ class LongConnection:
         while self._unanswered < _SILENT_PINGS:
             self._unanswered += 1
             await socket.send_bytes(hello)
-            await wait(self._clock, self._pace.PingInterval if self._pace.PingInterval > 0 else Pace().PingInterval)
-        raise NoAnswer("Feishu stopped answering pings")
+            await wait(
+                self._clock,
+                self._intervals.PingInterval if self._intervals.PingInterval > 0 else Intervals().PingInterval,
+            )
+        raise NoResponse("Feishu stopped answering pings")
 
     async def _listen(self, socket: aiohttp.ClientWebSocketResponse, events: asyncio.TaskGroup) -> None:
-        pieces = Pieces()
+        pieces = Reassembler()
         async for received in socket:
             if received.type is not aiohttp.WSMsgType.BINARY:
                 continue
@@ -89,7 +94,7 @@ class LongConnection:
                 frame = Frame.FromString(received.data)
                 headers = {header.key: header.value for header in frame.headers}
                 if headers.get("type") == "pong" and frame.payload:
-                    self._pace = parse(frame.payload, Pace)
+                    self._intervals = parse(frame.payload, Intervals)
                 if frame.method != DATA or headers.get("type") != "event":
                     continue
                 event = pieces.add(headers, frame.payload)

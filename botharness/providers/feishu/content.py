@@ -64,7 +64,7 @@ class _Post:
     files: list[_Node] | None = None
 
 
-class Reading:
+class MessageContent:
     """The `text` and `attachments` of one message. `names` maps its mention placeholders to names."""
 
     def __init__(self, message_id: str, kind: str, content: str, names: Mapping[str, str]) -> None:

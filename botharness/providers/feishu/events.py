@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from ..payloads import structure
 from ..protocol import InboundEdit, InboundEvent, InboundMessage, InboundRecall, Sender
-from .content import Reading
+from .content import MessageContent
 
 
 @frozen
@@ -94,13 +94,13 @@ async def event_of(envelope: Envelope, own_id: Callable[[], Awaitable[str]]) -> 
     received = structure(envelope.event, _Received)
     message, mentions = received.message, received.message.mentions or []
     names = {mention.key: mention.name for mention in mentions if mention.name}
-    reading = Reading(message.message_id, message.message_type, message.content, names)
+    content = MessageContent(message.message_id, message.message_type, message.content, names)
     mentioned_ids = {mention.id.open_id for mention in mentions if mention.id}
     mentioned = bool(mentioned_ids) and await own_id() in mentioned_ids
     if kind == "im.message.updated_v1":
         at = structure(envelope.event["message"], _Times).update_time / 1000
         return InboundEdit(
-            message_id=message.message_id, chat_id=message.chat_id, text=reading.text, at=at, mentioned=mentioned
+            message_id=message.message_id, chat_id=message.chat_id, text=content.text, at=at, mentioned=mentioned
         )
 
     open_id, is_bot = received.sender.sender_id.open_id, received.sender.sender_type != "user"
@@ -110,10 +110,10 @@ async def event_of(envelope: Envelope, own_id: Callable[[], Awaitable[str]]) -> 
         direct=message.chat_type == "p2p",
         # An event carries no name, and looking one up would take a permission to read the directory.
         sender=Sender(id=open_id, name=open_id, is_bot=is_bot, is_self=is_bot and open_id == await own_id()),
-        text=reading.text,
+        text=content.text,
         at=message.create_time / 1000,
         thread_id=message.thread_id or None,
         reply_to=message.parent_id or None,
         mentioned=mentioned,
-        attachments=tuple(reading.attachments.values()),
+        attachments=tuple(content.attachments.values()),
     )

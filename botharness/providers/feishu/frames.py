@@ -39,7 +39,7 @@ def ping(service: int) -> bytes:
     return bytes(frame.SerializeToString())
 
 
-class Pieces:
+class Reassembler:
     """Unfinished events. The oldest is forgotten when there are too many: unacknowledged, it comes again."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ...errors import Refused, invalid
 from ...values.text import checked_name
-from ..exchange import Exchange, NoAnswer
+from ..http_client import HttpClient, NoResponse
 from ..intake import MAX_BODY_BYTES, Intake, log
 from ..options import checked_seconds, checked_secret, checked_url
 from ..payloads import encode, parse
@@ -19,11 +19,11 @@ from ..protocol import (
     SendRefused,
     WebhookResponse,
 )
-from .api import Api
+from .api import FeishuApi
 from .connection import LongConnection
 from .content import parts_of
 from .events import Envelope, event_of
-from .seal import Seal
+from .verifier import WebhookVerifier
 
 _DOMAINS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.com"}
 
@@ -66,15 +66,15 @@ class FeishuProvider:
                 raise invalid(field, "is needed to prove that a webhook is Feishu's: copy it from the app's console")
             if ingress != "webhook" and value is not None:
                 raise invalid(field, 'is only for webhooks: remove it, or set `ingress` to "webhook"')
-        self._seal = None
+        self._verifier = None
         if ingress == "webhook":
-            self._seal = Seal(
+            self._verifier = WebhookVerifier(
                 encrypt_key=checked_secret("encrypt_key", encrypt_key),
                 verification_token=checked_secret("verification_token", verification_token),
                 max_age=max_age,
             )
         self._intake = Intake(self.name)
-        self._api: Api | None = None
+        self._api: FeishuApi | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
     def __repr__(self) -> str:
@@ -85,11 +85,11 @@ class FeishuProvider:
 
     async def start(self, host: ProviderHost) -> None:
         await self.close()
-        exchange = Exchange(timeout=self._timeout)
-        api = Api(exchange, host.clock, domain=self._domain, app_id=self._app_id, app_secret=self._app_secret)
+        http = HttpClient(timeout=self._timeout)
+        api = FeishuApi(http, host.clock, domain=self._domain, app_id=self._app_id, app_secret=self._app_secret)
         self._api, self._intake.host = api, host
-        self._tasks = [asyncio.create_task(self._introduce())]
-        if self._seal is None:
+        self._tasks = [asyncio.create_task(self._prefetch_own_id())]
+        if self._verifier is None:
             self._tasks.append(asyncio.create_task(LongConnection(self.name, api, host.clock, self._take).run()))
 
     async def close(self) -> None:
@@ -101,14 +101,14 @@ class FeishuProvider:
             await asyncio.gather(*tasks, return_exceptions=True)
         finally:
             if api:
-                await api.exchange.close()
+                await api.http.close()
 
     async def handle(self, headers: Mapping[str, str], body: bytes) -> WebhookResponse:
         try:
-            if self._seal is None:
+            if self._verifier is None:
                 raise Refused("no-webhook", f"Provider {self.name!r} listens on a long connection, not here.")
             self._intake.check_size(body)
-            envelope = self._seal.open(headers, body, self._intake.started().clock.now())
+            envelope = self._verifier.open(headers, body, self._intake.started().clock.now())
             if envelope.type == "url_verification":
                 return WebhookResponse(200, encode({"challenge": envelope.challenge}).encode())
             return await self._accept(envelope)
@@ -123,7 +123,7 @@ class FeishuProvider:
     async def fetch(self, reference: AttachmentReference, limit: int) -> FetchedFile:
         return await self._running().download(reference.locator, limit)
 
-    def _running(self) -> Api:
+    def _running(self) -> FeishuApi:
         self._intake.started()
         assert self._api is not None
         return self._api
@@ -149,12 +149,12 @@ class FeishuProvider:
         try:
             async with asyncio.timeout(self._timeout):
                 return await self._running().own_id()
-        except (NoAnswer, TimeoutError) as error:
+        except (NoResponse, TimeoutError) as error:
             # A guess would store a mention as none, for good. Unacknowledged, the event comes again.
             problem = str(error) or "no answer came in time"
             raise Refused("bot-unknown", f"The bot's own id is not known yet: {problem}.", True) from None
 
-    async def _introduce(self) -> None:
+    async def _prefetch_own_id(self) -> None:
         """Ask ahead of the first mention, which also shows wrong credentials at once."""
         try:
             await self._own_id()

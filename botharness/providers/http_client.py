@@ -18,16 +18,16 @@ from attrs import field, frozen
 MAX_WAIT = 86_400.0
 
 
-class NoAnswer(Exception):
+class NoResponse(Exception):
     """The request may or may not have been acted on."""
 
 
-class NotSent(NoAnswer):
+class NotSent(NoResponse):
     """The request never left, so it was not acted on."""
 
 
 @frozen
-class Answer:
+class HttpResponse:
     """`body` is None if it was over the limit."""
 
     status: int
@@ -45,7 +45,7 @@ class Answer:
         return None
 
 
-class Exchange:
+class HttpClient:
     """Requests that each end within `timeout` seconds. Create it on the event loop."""
 
     def __init__(self, *, timeout: float, reuse_connections: bool = True) -> None:
@@ -59,7 +59,7 @@ class Exchange:
 
     async def request(
         self, url: str, *, body: bytes | None = None, headers: Mapping[str, str] | None = None, limit: int | None
-    ) -> Answer:
+    ) -> HttpResponse:
         """POST the JSON `body`, or GET without one. Read at most `limit` bytes; with None, the status is enough."""
         method = "GET" if body is None else "POST"
         headers = {"Content-Type": "application/json; charset=utf-8", **(headers or {})}
@@ -71,11 +71,11 @@ class Exchange:
                 self._session.request(method, url, data=body, headers=headers, allow_redirects=False) as response,
             ):
                 content = None if limit is None else await _read(response, limit)
-                return Answer(response.status, response.headers, response.content_type, content)
+                return HttpResponse(response.status, response.headers, response.content_type, content)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise NotSent(f"could not connect ({kind_of(error)})") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise NoAnswer(f"no whole answer came ({kind_of(error)})") from None
+            raise NoResponse(f"no whole answer came ({kind_of(error)})") from None
 
     async def websocket(self, url: str, *, limit: int) -> aiohttp.ClientWebSocketResponse:
         try:

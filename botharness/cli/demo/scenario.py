@@ -17,7 +17,7 @@ PACKAGE = Path(__file__).parents[2]
 DEFAULT_FOLDERS = (PACKAGE, *(PACKAGE / name for name in ("machines", "host", "engines", "store")))
 
 
-async def play(given: Sequence[Path], *, answer: str, everything: bool) -> None:
+async def run_demo(given: Sequence[Path], *, answer: str, everything: bool) -> None:
     folders = list(dict.fromkeys(folder.resolve() for folder in given or DEFAULT_FOLDERS))
     if len(folders) > MAX_FOLDERS:
         raise Refused("too-large", f"The demo surveys at most {MAX_FOLDERS} folders, not {len(folders)}. Name fewer.")

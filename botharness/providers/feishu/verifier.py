@@ -18,11 +18,11 @@ _URL_CHECK_BYTES = 1024
 
 
 @frozen
-class _Sealed:
+class _Encrypted:
     encrypt: str
 
 
-class Seal:
+class WebhookVerifier:
     def __init__(self, *, encrypt_key: str, verification_token: str, max_age: float) -> None:
         self._key = encrypt_key.encode()
         self._token = verification_token.encode()
@@ -54,7 +54,7 @@ class Seal:
 
     def _decrypt(self, body: bytes) -> Envelope:
         try:
-            sealed = base64.b64decode(parse(body, _Sealed).encrypt)
+            sealed = base64.b64decode(parse(body, _Encrypted).encrypt)
             cipher = Cipher(algorithms.AES(sha256(self._key).digest()), modes.CBC(sealed[:16])).decryptor()
             padding = PKCS7(128).unpadder()
             plain = padding.update(cipher.update(sealed[16:]) + cipher.finalize()) + padding.finalize()
