@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ..engines.protocol import Accepted, Engine, EngineEvent, Primitive, RunEnded, StepStarted, TurnEnded, TurnStarted
-from .engine_puppet import Cue
-from .engine_stage import PATIENCE, Stage
+from .engine_fake_host import WAIT_SECONDS, Stage
+from .engine_script import Cue
 
 
 class Moment(StrEnum):
@@ -40,10 +40,10 @@ async def crash(make_engine: Callable[[], Engine], folder: Path, moment: Moment)
     """Play that run in a new process up to `moment`, and return the events that it emitted before it died."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_doomed, args=(make_engine, folder, moment, sender))
+    process = context.Process(target=_run_until_killed, args=(make_engine, folder, moment, sender))
     process.start()
     try:
-        await asyncio.to_thread(process.join, PATIENCE)
+        await asyncio.to_thread(process.join, WAIT_SECONDS)
         if process.exitcode != -signal.SIGKILL or not receiver.poll():
             raise AssertionError(f"The engine's process did not reach `{moment}` (exit code {process.exitcode}).")
         events: list[EngineEvent] = receiver.recv()
@@ -55,8 +55,8 @@ async def crash(make_engine: Callable[[], Engine], folder: Path, moment: Moment)
         sender.close()
 
 
-def _doomed(make_engine: Callable[[], Engine], folder: Path, moment: Moment, sender: Connection) -> None:
-    class Doomed(Stage):
+def _run_until_killed(make_engine: Callable[[], Engine], folder: Path, moment: Moment, sender: Connection) -> None:
+    class KilledHost(Stage):
         def reach(self, now: Moment | None) -> None:
             if now is moment:
                 sender.send(self.events)
@@ -67,14 +67,14 @@ def _doomed(make_engine: Callable[[], Engine], folder: Path, moment: Moment, sen
             if not isinstance(event, StepStarted) or event.delivery_ids:
                 self.reach(_AT_EVENT.get(type(event)))
 
-    async def play() -> None:
-        async with Doomed(folder, make_engine()) as stage:
-            asyncio.get_running_loop().call_soon(stage.reach, Moment.DELIVERING)
-            call = await stage.begin("a")
-            stage.reach(Moment.CALLING)
-            await stage.deliver("b", Primitive.STEER)
-            stage.reach(Moment.QUEUED)
-            call.cue(Cue.STEP)
-            await stage.finish()
+    async def run() -> None:
+        async with KilledHost(folder, make_engine()) as host:
+            asyncio.get_running_loop().call_soon(host.reach, Moment.DELIVERING)
+            call = await host.begin("a")
+            host.reach(Moment.CALLING)
+            await host.deliver("b", Primitive.STEER)
+            host.reach(Moment.QUEUED)
+            call.answer(Cue.STEP)
+            await host.finish()
 
-    asyncio.run(play())
+    asyncio.run(run())

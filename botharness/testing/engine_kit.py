@@ -15,11 +15,11 @@ with needs_extra("testing"):
     import pytest
 
 # pytest explains a failed `assert` only in modules that it was told of before their import.
-pytest.register_assert_rewrite(f"{__package__}.engine_cases", f"{__package__}.engine_stage")
+pytest.register_assert_rewrite(f"{__package__}.engine_cases", f"{__package__}.engine_fake_host")
 
 from .engine_cases import EngineConformance  # noqa: E402
 from .engine_crash import Moment, crash  # noqa: E402
-from .engine_puppet import LAST_WORDS, Cue, marks_in, puppet  # noqa: E402
-from .engine_stage import Stage  # noqa: E402
+from .engine_fake_host import Stage  # noqa: E402
+from .engine_script import LAST_WORDS, Cue, marks_in, puppet  # noqa: E402
 
 __all__ = ["LAST_WORDS", "Cue", "EngineConformance", "Moment", "Stage", "crash", "marks_in", "puppet"]

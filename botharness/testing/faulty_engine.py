@@ -69,8 +69,8 @@ class FaultyEngine:
         return self.inner.models
 
     async def start(self, host: EngineHost) -> None:
-        self._line = _Line(host)
-        await self.inner.start(cast(EngineHost, self._line))
+        self._host = _GatedHost(host)
+        await self.inner.start(cast(EngineHost, self._host))
 
     async def deliver(self, session: Snapshot, delivery: Delivery) -> None:
         self.deliveries.append(delivery)
@@ -96,60 +96,60 @@ class FaultyEngine:
         if not accepted:
             await hold._wait(delivery)
             return await self.inner.deliver(session, delivery)
-        self._line.cut(session.session_id)
+        self._host.disconnect(session.session_id)
         await self.inner.deliver(session, delivery)
         await hold._wait(delivery)
-        for event in self._line.mend(session.session_id):
-            self._line.emit(event)
+        for event in self._host.reconnect(session.session_id):
+            self._host.emit(event)
         return None
 
     async def _doubt(self, accepted: bool, session: Snapshot, delivery: Delivery) -> None:
         self._doubted.add(delivery.id)
         if accepted:
-            self._line.cut(session.session_id)
+            self._host.disconnect(session.session_id)
             await self.inner.deliver(session, delivery)
             await self.inner.cancel(session.session_id, 0)
-            self._line.mend(session.session_id)
+            self._host.reconnect(session.session_id)
         raise ConnectionError("the test broke the connection")
 
 
-class _Line:
+class _GatedHost:
     """The Host as the engine sees it. Nothing from a Session that is cut off gets through."""
 
     def __init__(self, host: EngineHost) -> None:
         self._host = host
-        self._cut: dict[str, tuple[list[EngineEvent], asyncio.Event]] = {}
+        self._disconnected: dict[str, tuple[list[EngineEvent], asyncio.Event]] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._host, name)
 
-    def cut(self, session_id: str) -> None:
-        self._cut[session_id] = [], asyncio.Event()
+    def disconnect(self, session_id: str) -> None:
+        self._disconnected[session_id] = [], asyncio.Event()
 
-    def mend(self, session_id: str) -> list[EngineEvent]:
+    def reconnect(self, session_id: str) -> list[EngineEvent]:
         """Returns the events that were kept back."""
-        events, mended = self._cut.pop(session_id)
-        mended.set()
+        events, reconnected = self._disconnected.pop(session_id)
+        reconnected.set()
         return events
 
     def emit(self, event: EngineEvent) -> None:
-        if event.session_id in self._cut:
-            self._cut[event.session_id][0].append(event)
+        if event.session_id in self._disconnected:
+            self._disconnected[event.session_id][0].append(event)
         else:
             self._host.emit(event)
 
     async def call(self, call: ToolCall) -> Any:
-        await self._mended(call.session_id)
+        await self._connected(call.session_id)
         return await self._host.call(call)
 
     async def ensure_running(self, session_id: str, turn_id: str) -> None:
-        await self._mended(session_id)
+        await self._connected(session_id)
         await self._host.ensure_running(session_id, turn_id)
 
     async def boundary(self, session_id: str, turn_id: str) -> Delivery | None:
-        await self._mended(session_id)
+        await self._connected(session_id)
         return await self._host.boundary(session_id, turn_id)
 
-    async def _mended(self, session_id: str) -> None:
-        if session_id in self._cut:
-            await self._cut[session_id][1].wait()
+    async def _connected(self, session_id: str) -> None:
+        if session_id in self._disconnected:
+            await self._disconnected[session_id][1].wait()

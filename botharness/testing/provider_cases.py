@@ -21,7 +21,7 @@ from ..providers.protocol import (
     SendUnknown,
     WebhookIngress,
 )
-from .provider_stage import (
+from .provider_fakes import (
     AttachmentService,
     Fault,
     IngressService,
@@ -38,7 +38,7 @@ AWKWARD = (
 
 
 @pytest.mark.asyncio
-class _Staged:
+class _HostFixture:
     @pytest_asyncio.fixture
     async def host(self, service: Service) -> AsyncIterator[RecordingHost]:
         host = RecordingHost()
@@ -48,14 +48,14 @@ class _Staged:
         await service.provider.close()
 
 
-async def _heard(service: Service, thread_id: str | None = None, chat_id: str = "chat_1") -> ReplyRoute:
+async def _incoming_route(service: Service, thread_id: str | None = None, chat_id: str = "chat_1") -> ReplyRoute:
     """The route back to a message that has just come."""
     message = sample_message(chat_id=chat_id, thread_id=thread_id, direct=thread_id is None)
     assert await service.deliver(message)
     return message.route
 
 
-class ProviderConformance(_Staged):
+class ProviderConformance(_HostFixture):
     """What every provider that can reply must do. Needs a `service` fixture that is a `Service`."""
 
     async def test_message_arrives_as_it_was_said(self, service: Service, host: RecordingHost) -> None:
@@ -108,18 +108,18 @@ class ProviderConformance(_Staged):
         assert sorted(host.events, key=lambda event: -event.at) == messages
 
     async def test_reply_goes_to_its_own_route_whatever_came_since(self, service: Service, host: RecordingHost) -> None:
-        route = await _heard(service, "thread_1" if service.provider.capabilities.threads else None)
-        await _heard(service, chat_id="chat_2")
+        route = await _incoming_route(service, "thread_1" if service.provider.capabilities.threads else None)
+        await _incoming_route(service, chat_id="chat_2")
         outcome = await service.provider.send(sample_outgoing(route))
         assert isinstance(outcome, SendAccepted)
         assert list(service.posted) == [Posted(outcome.message_id, route, "Done")]
 
     async def test_text_stays_text(self, service: Service, host: RecordingHost) -> None:
-        await service.provider.send(sample_outgoing(await _heard(service), AWKWARD))
+        await service.provider.send(sample_outgoing(await _incoming_route(service), AWKWARD))
         assert [posted.text for posted in service.posted] == [AWKWARD]
 
     async def test_proactive_send_is_as_declared(self, service: Service, host: RecordingHost) -> None:
-        route = ReplyRoute((await _heard(service)).chat_id)
+        route = ReplyRoute((await _incoming_route(service)).chat_id)
         outcome = await service.provider.send(sample_outgoing(route))
         if service.provider.capabilities.proactive_send:
             assert isinstance(outcome, SendAccepted)
@@ -129,7 +129,7 @@ class ProviderConformance(_Staged):
             assert not service.posted
 
     async def test_rate_limit_is_reported_not_waited_out(self, service: Service, host: RecordingHost) -> None:
-        outgoing = sample_outgoing(await _heard(service))
+        outgoing = sample_outgoing(await _incoming_route(service))
         service.fail_next(Fault.RATE_LIMIT)
         outcome = await service.provider.send(outgoing)
         assert isinstance(outcome, SendRefused)
@@ -138,7 +138,7 @@ class ProviderConformance(_Staged):
         assert [posted.route for posted in service.posted] == [outgoing.route]
 
     async def test_refusal_for_good_is_not_rerouted(self, service: Service, host: RecordingHost) -> None:
-        route = await _heard(service)
+        route = await _incoming_route(service)
         service.fail_next(Fault.REFUSE)
         outcome = await service.provider.send(sample_outgoing(route))
         assert isinstance(outcome, SendRefused) and outcome.reason and not outcome.temporary
@@ -147,7 +147,7 @@ class ProviderConformance(_Staged):
     async def test_lost_answer_is_unknown_and_safe_to_repeat_if_declared(
         self, service: Service, host: RecordingHost
     ) -> None:
-        outgoing = sample_outgoing(await _heard(service))
+        outgoing = sample_outgoing(await _incoming_route(service))
         service.fail_next(Fault.LOSE_ANSWER)
         assert isinstance(await service.provider.send(outgoing), SendUnknown)
         if service.provider.capabilities.idempotency_window is not None:
@@ -158,7 +158,7 @@ class ProviderConformance(_Staged):
         assert len(service.posted) == 1
 
     async def test_same_text_under_two_keys_is_two_messages(self, service: Service, host: RecordingHost) -> None:
-        route = await _heard(service)
+        route = await _incoming_route(service)
         for _ in range(2):
             await service.provider.send(sample_outgoing(route))
         assert len({posted.message_id for posted in service.posted}) == 2
@@ -169,7 +169,7 @@ class ProviderConformance(_Staged):
         parts = service.provider.parts(text)
         assert parts == service.provider.parts(text) and all(parts)
         assert not any(part[0] in "\u200d\u0301" or part[-1] == "\u200d" for part in parts), "a character was cut"
-        route = await _heard(service)
+        route = await _incoming_route(service)
         for part in parts:
             assert isinstance(await service.provider.send(sample_outgoing(route, part)), SendAccepted)
         assert len(service.posted) == len(parts)
@@ -183,7 +183,7 @@ class ProviderConformance(_Staged):
         first, second, message = RecordingHost(), RecordingHost(), sample_message()
         await service.provider.start(first)
         try:
-            route = await _heard(service)
+            route = await _incoming_route(service)
             await service.provider.close()
             await service.provider.close()
             outcome = await service.provider.send(sample_outgoing(route))
@@ -200,7 +200,7 @@ class ProviderConformance(_Staged):
         shown: list[object] = [service.provider, str(service.provider), service.provider.name, host.events]
         await service.provider.start(host)
         try:
-            route = await _heard(service)
+            route = await _incoming_route(service)
             for fault in Fault:
                 service.fail_next(fault)
                 shown.append(await service.provider.send(sample_outgoing(route)))
@@ -211,7 +211,7 @@ class ProviderConformance(_Staged):
         assert [secret for secret in service.secrets if secret in repr(shown) + caplog.text] == []
 
 
-class RevisionConformance(_Staged):
+class RevisionConformance(_HostFixture):
     """For a provider that hears of edits and recalls."""
 
     async def test_revisions_arrive_even_before_their_message(self, service: Service, host: RecordingHost) -> None:
@@ -224,7 +224,7 @@ class RevisionConformance(_Staged):
         assert host.events == events
 
 
-class AttachmentConformance(_Staged):
+class AttachmentConformance(_HostFixture):
     """For a provider that receives files. Its `service` is an `AttachmentService`."""
 
     async def test_file_is_fetched_only_when_asked_and_within_the_limit(
@@ -246,7 +246,7 @@ class AttachmentConformance(_Staged):
         assert (refusal.value.code, refusal.value.retryable) == ("too-large", False)
 
 
-class IngressConformance(_Staged):
+class IngressConformance(_HostFixture):
     """For a provider that is a `WebhookIngress`. Its `service` is an `IngressService`."""
 
     @pytest.fixture

@@ -24,7 +24,7 @@ from .provider_cases import (  # noqa: E402
     ProviderConformance,
     RevisionConformance,
 )
-from .provider_stage import (  # noqa: E402
+from .provider_fakes import (  # noqa: E402
     AttachmentService,
     Fault,
     IngressService,

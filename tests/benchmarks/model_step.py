@@ -21,7 +21,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from botharness import Host, LocalEngine, ModelAgent
-from tests.engines.model.stage import relay
+from tests.engines.model.scripted_app import relay
 
 # Each size, and how far either side of it the samples lie. The wide ones span a whole cycle of the window.
 SIZES = {10: 8, 100: 20, 1000: 200, 10_000: 200}

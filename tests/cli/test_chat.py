@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from botharness.cli import main
 from tests.engines.model.painter import painter
-from tests.engines.model.stage import done
+from tests.engines.model.scripted_app import done
 from tests.engines.model_server import Failure, ModelServer, call
 
 PROGRAM = str(Path(sys.executable).with_name("botharness"))

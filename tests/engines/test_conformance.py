@@ -11,8 +11,8 @@ from attrs import evolve
 
 from botharness import LocalEngine
 from botharness.engines.protocol import Accepted, Finding, Primitive
+from botharness.testing.engine_fake_host import ASSIGNMENT
 from botharness.testing.engine_kit import EngineConformance, Moment, Stage, puppet
-from botharness.testing.engine_stage import ASSIGNMENT
 
 
 class TestLocalEngine(EngineConformance):
@@ -61,8 +61,8 @@ class AcceptsBeforeItsCommit(Faulty):
 )
 async def test_kit_catches_a_broken_promise(engine, case, tmp_path):
     with pytest.raises(AssertionError):
-        async with Stage(tmp_path, engine()) as stage:
-            await case(EngineConformance(), stage)
+        async with Stage(tmp_path, engine()) as host:
+            await case(EngineConformance(), host)
 
 
 async def test_kit_catches_an_acceptance_that_a_kill_can_undo(tmp_path):

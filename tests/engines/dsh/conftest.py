@@ -20,14 +20,14 @@ async def stack():
 
 
 @pytest.fixture
-def staged(stack, tmp_path):
+def on_fake_host(stack, tmp_path):
     """A DshEngine under the kit's Host, and its model."""
 
-    async def staged(script, api="messages", **options):
+    async def on_fake_host(script, api="messages", **options):
         server = await stack.enter_async_context(SERVERS[api](script))
         return await stack.enter_async_context(Stage(tmp_path / "profile", engine_for(server, **options)())), server
 
-    return staged
+    return on_fake_host
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from attrs import evolve
 
 from botharness.engines.protocol import Outcome, SubagentChanged, TokensUsed, TurnEnded
-from botharness.testing.engine_stage import ASSIGNMENT
+from botharness.testing.engine_fake_host import ASSIGNMENT
 from botharness.values.sessions import WorkspaceGrant
 from tests.engines.model_server import Failure, call, say
 
@@ -16,7 +16,7 @@ def is_subagent(request):
     return request.system.startswith("You are a subagent")
 
 
-async def test_subagents_run_side_by_side_with_the_workspace_and_without_the_host(staged, api, tmp_path):
+async def test_subagents_run_side_by_side_with_the_workspace_and_without_the_host(on_fake_host, api, tmp_path):
     together = asyncio.Barrier(2)
 
     async def script(request):
@@ -33,30 +33,32 @@ async def test_subagents_run_side_by_side_with_the_workspace_and_without_the_hos
     for name in "one", "two":
         (tmp_path / name).write_text(f"File {name}")
     grant = WorkspaceGrant(id="w1", bot="ada", folder=tmp_path)
-    stage, server = await staged(script, api)
-    stage.workspaces = lambda _: (grant,)
-    await stage.deliver("a", session=evolve(ASSIGNMENT, workspace=grant))
-    await stage.finish()
+    fake_host, server = await on_fake_host(script, api)
+    fake_host.workspaces = lambda _: (grant,)
+    await fake_host.deliver("a", session=evolve(ASSIGNMENT, workspace=grant))
+    await fake_host.finish()
 
-    assert stage.emitted(TurnEnded) == [TurnEnded("s1", "a", Outcome.COMPLETED, "File one & File two")]
-    assert stage.calls == []
+    assert fake_host.emitted(TurnEnded) == [TurnEnded("s1", "a", Outcome.COMPLETED, "File one & File two")]
+    assert fake_host.calls == []
     assert sorted(next(filter(is_subagent, server.requests)).tools) == ["list_files", "read_file", "search_files"]
-    changes = stage.emitted(SubagentChanged)
+    changes = fake_host.emitted(SubagentChanged)
     assert [change.running for change in changes] == [True, True, False, False]
     assert {change.label for change in changes} == {"one", "two"}
-    assert len(stage.emitted(TokensUsed)) == len(server.requests) == 6
+    assert len(fake_host.emitted(TokensUsed)) == len(server.requests) == 6
 
 
-async def test_failed_subagent_is_a_result_for_its_parent(staged):
-    stage, server = await staged([call("run_subagent", task="one"), Failure(400), say("I will do it myself.")])
-    await stage.deliver("a")
-    await stage.finish()
+async def test_failed_subagent_is_a_result_for_its_parent(on_fake_host):
+    fake_host, server = await on_fake_host(
+        [call("run_subagent", task="one"), Failure(400), say("I will do it myself.")]
+    )
+    await fake_host.deliver("a")
+    await fake_host.finish()
     assert "did not finish" in server.requests[-1].results[0]
-    assert stage.emitted(TurnEnded)[0].outcome is Outcome.COMPLETED
+    assert fake_host.emitted(TurnEnded)[0].outcome is Outcome.COMPLETED
 
 
 @pytest.mark.parametrize("end", ["cancel", "kill", "step-limit"])
-async def test_no_subagent_outlives_its_turn(staged, end):
+async def test_no_subagent_outlives_its_turn(on_fake_host, end):
     working = asyncio.Event()
 
     async def script(request):
@@ -65,20 +67,20 @@ async def test_no_subagent_outlives_its_turn(staged, end):
         working.set()
         return call("no_such_tool") if end == "step-limit" else await asyncio.Future()
 
-    stage, _ = await staged(script, max_steps=4)
-    await stage.deliver("a")
+    fake_host, _ = await on_fake_host(script, max_steps=4)
+    await fake_host.deliver("a")
     await working.wait()
-    pid = stage.engine.runtime_pid
+    pid = fake_host.engine.runtime_pid
     if end == "cancel":
-        await stage.engine.cancel("s1", 0)
+        await fake_host.engine.cancel("s1", 0)
     elif end == "kill":
         os.kill(pid, signal.SIGKILL)
-    await stage.finish()
-    rested, ended, _ = stage.events[-3:]
+    await fake_host.finish()
+    rested, ended, _ = fake_host.events[-3:]
     assert (type(rested), rested.running) == (SubagentChanged, False)
     assert (ended.outcome, ended.code) == (("error", end) if end == "step-limit" else ("interrupted", None))
 
-    await stage.deliver("b")
-    await stage.finish()
-    assert stage.emitted(TurnEnded)[-1].text == "Back."
-    assert (stage.engine.runtime_pid == pid) is (end != "kill")
+    await fake_host.deliver("b")
+    await fake_host.finish()
+    assert fake_host.emitted(TurnEnded)[-1].text == "Back."
+    assert (fake_host.engine.runtime_pid == pid) is (end != "kill")

@@ -7,7 +7,7 @@ import re
 from attrs import evolve
 
 from botharness.engines.protocol import TurnEnded
-from botharness.testing.engine_stage import ASSIGNMENT
+from botharness.testing.engine_fake_host import ASSIGNMENT
 from botharness.tools import TOOLS
 from botharness.values.sessions import WorkspaceGrant
 from tests.engines.model_server import Answer, Failure, call, say
@@ -105,37 +105,37 @@ async def test_bad_arguments_are_refused_and_the_turn_goes_on(hosted):
     assert "unknown tool" in unknown
 
 
-async def test_broken_json_and_half_a_surrogate_pair_harm_neither_the_turn_nor_the_history(staged, api):
+async def test_broken_json_and_half_a_surrogate_pair_harm_neither_the_turn_nor_the_history(on_fake_host, api):
     broken = Answer(calls=(("report_to_orchestrator", '{"state": "completed", "summary": "Hal'),))
     text = "half \ud83d, whole \U0001f600, spelt \\ud83d"
-    stage, server = await staged([broken, say("\ud83d") + call("inbox_read", id=text), say("Done.")], api)
-    await stage.deliver("a")
-    (made := await stage.open_call()).refuse()
+    fake_host, server = await on_fake_host([broken, say("\ud83d") + call("inbox_read", id=text), say("Done.")], api)
+    await fake_host.deliver("a")
+    (made := await fake_host.open_call()).refuse()
     assert made.call.arguments == {"id": text.replace("\ud83d", "\ufffd")}
-    await stage.finish()
+    await fake_host.finish()
     assert "invalid-arguments" in server.requests[1].text
-    assert stage.emitted(TurnEnded)[0].text == "Done."
+    assert fake_host.emitted(TurnEnded)[0].text == "Done."
     assert "\ud83d" not in json.dumps(server.requests[-1].messages, ensure_ascii=False)
 
 
-async def test_snapshot_is_applied_again_on_every_resume(staged, api):
+async def test_snapshot_is_applied_again_on_every_resume(on_fake_host, api):
     session = evolve(ASSIGNMENT, model="other", instructions="Say {{this}} as it is.", persona="You are wry.")
-    stage, server = await staged(lambda _: say("Fine."), api, models=["other"], warm_sessions=0)
+    fake_host, server = await on_fake_host(lambda _: say("Fine."), api, models=["other"], warm_sessions=0)
     for name in "abc":
-        await stage.deliver(name, session=session)
-        await stage.finish()
+        await fake_host.deliver(name, session=session)
+        await fake_host.finish()
         if name == "b":
-            await stage.engine.close()
-            await stage.engine.start(stage)
+            await fake_host.engine.close()
+            await fake_host.engine.start(fake_host)
     first, *later = server.requests
     assert first.body["model"] == "other" and "Say {{this}} as it is.\n\nYou are wry." in first.system
     for request in later:
         assert (request.body["model"], request.body["tools"]) == ("other", first.body["tools"])
         assert request.messages[: len(first.messages)] == first.messages
 
-    await stage.deliver("d", session=evolve(session, model="unlisted"))
-    await stage.finish()
-    assert stage.emitted(TurnEnded)[-1].code == "unknown-model"
+    await fake_host.deliver("d", session=evolve(session, model="unlisted"))
+    await fake_host.finish()
+    assert fake_host.emitted(TurnEnded)[-1].code == "unknown-model"
 
 
 async def test_workspace_tools_keep_to_the_grant_until_it_is_revoked(hosted, tmp_path):
@@ -171,28 +171,31 @@ async def test_workspace_tools_keep_to_the_grant_until_it_is_revoked(hosted, tmp
     assert "hello" in results[4] and "botharness.db" not in results[4] and KEY not in "".join(results)
 
 
-async def test_secrets_of_the_environment_are_hidden_and_never_written_over(staged, tmp_path, monkeypatch):
+async def test_secrets_of_the_environment_are_hidden_and_never_written_over(on_fake_host, tmp_path, monkeypatch):
     secret, folder = 'pa"ss\\word-0123456789', tmp_path / "work"
     monkeypatch.setenv("SHED_PASSWORD", secret)
     folder.mkdir()
     (folder / ".env").write_text(before := f"SHED_PASSWORD={secret}\n")
     rewrite = call("write_file", path=".env", text="SHED_PASSWORD=[credential hidden]\nDEBUG=1\n")
-    stage, server = await staged([call("read_file", path=".env"), rewrite, Failure(400, f"No {secret}")])
+    fake_host, server = await on_fake_host([call("read_file", path=".env"), rewrite, Failure(400, f"No {secret}")])
     grant = WorkspaceGrant(id="w1", bot="ada", folder=folder, write=True)
-    stage.workspaces = lambda _: (grant,)
-    await stage.deliver("a", session=evolve(ASSIGNMENT, workspace=grant, instructions=f"Log in with {secret}."))
-    await stage.finish()
+    fake_host.workspaces = lambda _: (grant,)
+    await fake_host.deliver("a", session=evolve(ASSIGNMENT, workspace=grant, instructions=f"Log in with {secret}."))
+    await fake_host.finish()
     read, written = map(json.loads, server.requests[-1].results)
     assert (read["text"], written["code"]) == ("SHED_PASSWORD=[credential hidden]\n", "invalid-arguments")
     assert (folder / ".env").read_text() == before
-    assert "0123456789" not in repr([request.body for request in server.requests]) + repr(stage.events)
+    assert "0123456789" not in repr([request.body for request in server.requests]) + repr(fake_host.events)
 
 
-async def test_empty_answer_is_an_end_and_no_failure(staged, api):
-    stage, server = await staged([call("run_subagent", task="Paint"), say(""), say(""), say("Again.")], api)
+async def test_empty_answer_is_an_end_and_no_failure(on_fake_host, api):
+    fake_host, server = await on_fake_host([call("run_subagent", task="Paint"), say(""), say(""), say("Again.")], api)
     for name in "ab":
-        await stage.deliver(name)
-        await stage.finish()
-    assert [(end.outcome, end.text) for end in stage.emitted(TurnEnded)] == [("completed", ""), ("completed", "Again.")]
+        await fake_host.deliver(name)
+        await fake_host.finish()
+    assert [(end.outcome, end.text) for end in fake_host.emitted(TurnEnded)] == [
+        ("completed", ""),
+        ("completed", "Again."),
+    ]
     assert len(server.requests) == 4
     assert server.requests[-1].results == ["The subagent finished, and gave no answer."]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from botharness import Host, LocalEngine
 from botharness.agents.model import ModelAgent
-from tests.engines.model.stage import client, relay
+from tests.engines.model.scripted_app import client, relay
 
 
 def charge(order: int) -> str:
@@ -17,11 +17,11 @@ def charge(order: int) -> str:
     return f"Charged {order}."
 
 
-async def main(folder, url, stage):
+async def main(folder, url, app):
     agent = ModelAgent(client(url), tools=[charge])
 
     async def assignment(turn):
-        if stage == "before-input" and turn.items[-1].text == "Charge both":
+        if app == "before-input" and turn.items[-1].text == "Charge both":
             os.kill(os.getpid(), signal.SIGKILL)
         return await agent(turn)
 

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from tests.engines.model.painter import painter
-from tests.engines.model.stage import done
+from tests.engines.model.scripted_app import done
 from tests.engines.model_server import ModelServer, call
 
 EXAMPLE = Path(__file__).parents[3] / "docs/examples/model_team.py"

@@ -7,7 +7,7 @@ import pytest
 
 from botharness.engines.local.run import Run
 from tests.engines.model.painter import painter
-from tests.engines.model.stage import Gate, HastyClock, done, in_order, staged
+from tests.engines.model.scripted_app import Gate, HastyClock, done, in_order, scripted_app
 from tests.engines.model_server import Failure, ModelServer, call, say, text_of
 
 
@@ -31,11 +31,11 @@ async def test_after_a_kill_the_history_is_whole_and_no_call_runs_again(tmp_path
     def charge(order: int) -> None:
         charged.append(order)
 
-    async with staged(tmp_path, [done("Checked.")], tools=[charge]) as stage:
-        await stage.host.idle()
-        assert (await stage.host.read_dm("ada", "sam"))[-1].text.startswith("interrupted")
-        assert await stage.say("Carry on") == "completed: Checked."
-    [request] = stage.server.requests
+    async with scripted_app(tmp_path, [done("Checked.")], tools=[charge]) as app:
+        await app.host.idle()
+        assert (await app.host.read_dm("ada", "sam"))[-1].text.startswith("interrupted")
+        assert await app.say("Carry on") == "completed: Checked."
+    [request] = app.server.requests
     assert charged == []
     assert "".join(map(text_of, request.messages)).count("Charge both") == 1
     if stage_name == "in-tool":
@@ -57,27 +57,27 @@ async def test_a_turn_cut_off_at_any_write_leaves_a_history_that_the_model_accep
         return "word " * 100
 
     def script(request):
-        number = 2 * len(stage.server.requests)
+        number = 2 * len(app.server.requests)
         return done() if "Finish" in request.text else call("page", number=number) + call("page", number=number + 1)
 
     monkeypatch.setattr(Run, "record", record_until_cut_off)
-    async with staged(tmp_path, script, tools=[page], history_chars=5000) as stage:
-        assert (await stage.say("Read on")).startswith("interrupted")
-        assert await stage.say("Finish") == "completed: Done."
+    async with scripted_app(tmp_path, script, tools=[page], history_chars=5000) as app:
+        assert (await app.say("Read on")).startswith("interrupted")
+        assert await app.say("Finish") == "completed: Done."
     assert len(ran) == len(set(ran))
-    assert stage.server.requests[-1].messages[1]["role"] == "user"
+    assert app.server.requests[-1].messages[1]["role"] == "user"
 
 
 async def test_closing_the_host_during_a_request_loses_no_input(tmp_path):
     gate = Gate()
-    async with staged(tmp_path, in_order(done(), lambda _: gate.hold(done())), clock=HastyClock()) as stage:
-        await stage.say("Paint")
-        await stage.send("Then sweep")
+    async with scripted_app(tmp_path, in_order(done(), lambda _: gate.hold(done())), clock=HastyClock()) as app:
+        await app.say("Paint")
+        await app.send("Then sweep")
         await gate.reached.wait()
-    async with staged(tmp_path, [done()]) as stage:
-        await stage.host.idle()
-        await stage.say("Carry on")
-        assert [text_of(message).split("> ")[-1] for message in stage.server.requests[0].messages[-2:]] == [
+    async with scripted_app(tmp_path, [done()]) as app:
+        await app.host.idle()
+        await app.say("Carry on")
+        assert [text_of(message).split("> ")[-1] for message in app.server.requests[0].messages[-2:]] == [
             "Then sweep",
             "Carry on",
         ]
@@ -85,10 +85,10 @@ async def test_closing_the_host_during_a_request_loses_no_input(tmp_path):
 
 async def test_a_long_turn_stays_bounded_and_keeps_its_input_and_prefix(tmp_path):
     script = [done()] + [call("page") + call("page")] * 40 + [done()]
-    async with staged(tmp_path, script, tools=[page], history_chars=20_000) as stage:
-        await stage.say("Paint")
-        assert await stage.say("Read every page") == "completed: Done."
-    requests = stage.server.requests[1:]
+    async with scripted_app(tmp_path, script, tools=[page], history_chars=20_000) as app:
+        await app.say("Paint")
+        assert await app.say("Read every page") == "completed: Done."
+    requests = app.server.requests[1:]
     assert max(map(size, requests)) < 20_000
     assert all("> Read every page" in "".join(map(text_of, request.messages)) for request in requests)
     assert len({(request.system, json.dumps(request.body["tools"])) for request in requests}) == 1
@@ -104,11 +104,11 @@ async def test_a_long_life_stays_bounded_and_still_shows_open_asks(tmp_path):
 
     requests = []
     for opening in ("Paint the shed", "Chatter after a restart"):
-        async with staged(tmp_path, script, orchestrator=None, history_chars=12_000) as stage:
+        async with scripted_app(tmp_path, script, orchestrator=None, history_chars=12_000) as app:
             for text in [opening] + ["Chatter"] * 10:
-                await stage.say(text)
-                await stage.host.idle()
-        requests.append([request for request in stage.server.requests if "reply" in request.tools])
+                await app.say(text)
+                await app.host.idle()
+        requests.append([request for request in app.server.requests if "reply" in request.tools])
     before, after = requests
     assert max(map(size, before + after)) < 12_000
     assert {request.system for request in after} == {before[0].system}
@@ -127,6 +127,6 @@ async def test_a_model_with_a_smaller_context_gets_a_shorter_history(tmp_path):
         )
         return too_long if size(request) > 4000 else next(answers, say(""))
 
-    async with staged(tmp_path, script, tools=[page]) as stage:
-        assert await stage.say("Read every page") == "completed: Done."
-        assert len(stage.server.requests) > 21
+    async with scripted_app(tmp_path, script, tools=[page]) as app:
+        assert await app.say("Read every page") == "completed: Done."
+        assert len(app.server.requests) > 21

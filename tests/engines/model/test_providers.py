@@ -10,7 +10,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from botharness import Host, LocalEngine, ModelAgent
-from tests.engines.model.stage import KEY, relay
+from tests.engines.model.scripted_app import KEY, relay
 
 pytestmark = pytest.mark.filterwarnings("error::pydantic_ai.exceptions.UnsupportedSettingWarning")
 

@@ -5,7 +5,7 @@ import pytest
 from botharness import Refused
 from botharness.agents.model import ModelAgent
 from tests.engines.model.painter import painter
-from tests.engines.model.stage import Gate, client, done, in_order, relay, staged
+from tests.engines.model.scripted_app import Gate, client, done, in_order, relay, scripted_app
 from tests.engines.model_server import Answer, Failure, call, say, text_of
 
 ASK = call("report_to_orchestrator", state="blocked", summary="Which colour?", expects_reply=True)
@@ -20,11 +20,11 @@ def codes(request):
 
 
 async def test_a_model_does_the_whole_round_trip_in_both_roles(tmp_path):
-    async with staged(tmp_path, painter, orchestrator=None) as stage:
-        replies = stage.host.replies(await stage.send("Paint the shed"))
+    async with scripted_app(tmp_path, painter, orchestrator=None) as app:
+        replies = app.host.replies(await app.send("Paint the shed"))
         assert (await anext(replies)).text == "Which colour?"
-        await stage.host.idle()
-        await stage.send("蓝色")
+        await app.host.idle()
+        await app.send("蓝色")
         assert (await anext(replies)).text == "Painted it 蓝色."
 
 
@@ -34,13 +34,13 @@ async def test_an_ask_ends_the_turn_with_no_later_call_or_request(tmp_path):
     def paint() -> None:
         ran.append("paint")
 
-    async with staged(tmp_path, [ASK + call("paint"), done()], tools=[paint]) as stage:
-        assert await stage.say("Paint the shed") == "ask: Which colour?"
-        await stage.host.idle()
-        assert (ran, len(stage.server.requests)) == ([], 1)
-        await stage.host.answer((await stage.host.open_asks())[0].id, "blue", sender="sam")
-        await stage.host.idle()
-        resumed = stage.server.requests[1]
+    async with scripted_app(tmp_path, [ASK + call("paint"), done()], tools=[paint]) as app:
+        assert await app.say("Paint the shed") == "ask: Which colour?"
+        await app.host.idle()
+        assert (ran, len(app.server.requests)) == ([], 1)
+        await app.host.answer((await app.host.open_asks())[0].id, "blue", sender="sam")
+        await app.host.idle()
+        resumed = app.server.requests[1]
         assert codes(resumed) == [None, "turn-ended"]
         assert resumed.text.startswith("Answer from a Human") and resumed.text.endswith("> blue")
 
@@ -54,34 +54,34 @@ async def test_a_next_step_request_reaches_the_next_model_request(tmp_path):
         if turn.items[0].text.startswith("Steer"):
             gate.opened.set()
 
-    async with staged(tmp_path, script, orchestrator=steer_then_open) as stage:
-        await stage.send("Paint the shed")
+    async with scripted_app(tmp_path, script, orchestrator=steer_then_open) as app:
+        await app.send("Paint the shed")
         await gate.reached.wait()
-        await stage.send("Steer: use green")
-        assert (await stage.row()).activity.turns == 1
-        assert stage.server.requests[1].text == "Request from the Orchestrator\n> Steer: use green"
+        await app.send("Steer: use green")
+        assert (await app.row()).activity.turns == 1
+        assert app.server.requests[1].text == "Request from the Orchestrator\n> Steer: use green"
 
 
 async def test_a_dm_reaches_a_running_orchestrator_at_its_next_request(tmp_path):
     gate = Gate()
     script = in_order(lambda request: gate.hold(reply("One")(request)), say("Hm."), say("Hm."))
-    async with staged(tmp_path, script, orchestrator=None) as stage:
-        await stage.send("First")
+    async with scripted_app(tmp_path, script, orchestrator=None) as app:
+        await app.send("First")
         await gate.reached.wait()
-        second = await stage.send("Second")
+        second = await app.send("Second")
         gate.opened.set()
-        await stage.host.idle()
-        assert stage.server.requests[1].text == f'Message {second} from human "sam"\n> Second'
-        assert f"message {second}." in stage.server.requests[2].text
+        await app.host.idle()
+        assert app.server.requests[1].text == f'Message {second} from human "sam"\n> Second'
+        assert f"message {second}." in app.server.requests[2].text
 
 
 async def test_plain_text_goes_to_no_one_and_the_orchestrator_is_told_so_once(tmp_path):
-    async with staged(tmp_path, lambda _: say("Hello!"), orchestrator=None) as stage:
-        await stage.send("Hi")
-        await stage.host.idle()
-        assert [message.text for message in await stage.host.read_dm("ada", "sam")] == ["Hi"]
-        assert ["reached no one" in request.text for request in stage.server.requests] == [False, True]
-        assert "Hello!" not in str(stage.server.requests[1].messages)
+    async with scripted_app(tmp_path, lambda _: say("Hello!"), orchestrator=None) as app:
+        await app.send("Hi")
+        await app.host.idle()
+        assert [message.text for message in await app.host.read_dm("ada", "sam")] == ["Hi"]
+        assert ["reached no one" in request.text for request in app.server.requests] == [False, True]
+        assert "Hello!" not in str(app.server.requests[1].messages)
 
 
 async def test_a_result_told_in_plain_text_draws_one_reminder_and_silence_none(tmp_path):
@@ -92,21 +92,21 @@ async def test_a_result_told_in_plain_text_draws_one_reminder_and_silence_none(t
             return say("It is done!" if request.text.endswith("aloud") else "")
         return say("Yes.") if "reached no one" in request.text else painter(request)
 
-    async with staged(tmp_path, script, orchestrator=None) as stage:
+    async with scripted_app(tmp_path, script, orchestrator=None) as app:
         for text, reminders in ("Paint quietly", 0), ("Paint aloud", 1):
-            await stage.send(text)
-            await stage.host.idle()
-            assert sum("reached no one" in request.text for request in stage.server.requests) == reminders
+            await app.send(text)
+            await app.host.idle()
+            assert sum("reached no one" in request.text for request in app.server.requests) == reminders
 
 
 async def test_a_grant_reaches_the_orchestrator_as_input_and_leaves_its_prefix_alone(tmp_path):
-    async with staged(tmp_path, painter, orchestrator=None) as stage:
-        await stage.say("Paint")
-        await stage.host.idle()
-        grant = await stage.host.grant_workspace("ada", tmp_path)
-        await stage.send("blue")
-        await stage.host.idle()
-    first, granted = stage.server.requests[0], stage.server.requests[-2]
+    async with scripted_app(tmp_path, painter, orchestrator=None) as app:
+        await app.say("Paint")
+        await app.host.idle()
+        grant = await app.host.grant_workspace("ada", tmp_path)
+        await app.send("blue")
+        await app.host.idle()
+    first, granted = app.server.requests[0], app.server.requests[-2]
     assert f"Workspace {grant.id} is the folder" in granted.text
     assert (first.system, first.body["tools"]) == (granted.system, granted.body["tools"])
     offered = first.body["tools"][first.tools.index("create_assignment")]["function"]["parameters"]["properties"]
@@ -114,32 +114,32 @@ async def test_a_grant_reaches_the_orchestrator_as_input_and_leaves_its_prefix_a
 
 
 async def test_a_decided_message_draws_no_reminder(tmp_path):
-    async with staged(tmp_path, in_order(reply("Hello!"), say("Done.")), orchestrator=None) as stage:
-        assert await stage.say("Hi") == "Hello!"
-        await stage.host.idle()
-        assert len(stage.server.requests) == 2
+    async with scripted_app(tmp_path, in_order(reply("Hello!"), say("Done.")), orchestrator=None) as app:
+        assert await app.say("Hi") == "Hello!"
+        await app.host.idle()
+        assert len(app.server.requests) == 2
 
 
 async def test_a_recovery_turn_is_told_what_was_already_done(tmp_path):
     script = in_order(reply("Hello!"), Failure(400), say(""))
-    async with staged(tmp_path, script, orchestrator=None) as stage:
-        await stage.send("Hi")
-        await stage.host.idle()
-        assert "do not repeat:\n- reply" in stage.server.requests[2].text
+    async with scripted_app(tmp_path, script, orchestrator=None) as app:
+        await app.send("Hi")
+        await app.host.idle()
+        assert "do not repeat:\n- reply" in app.server.requests[2].text
 
 
 async def test_an_item_that_comes_back_is_marked_as_the_one_in_the_history(tmp_path):
-    async with staged(tmp_path, in_order(Failure(400), reply("Hello!"), say("")), orchestrator=None) as stage:
-        sent = await stage.send("Hi")
-        await stage.host.idle()
-    shown = "\n".join(map(text_of, stage.server.requests[1].messages[1:]))
+    async with scripted_app(tmp_path, in_order(Failure(400), reply("Hello!"), say("")), orchestrator=None) as app:
+        sent = await app.send("Hi")
+        await app.host.idle()
+    shown = "\n".join(map(text_of, app.server.requests[1].messages[1:]))
     first, between, _ = shown.split(f"Message {sent} ")
     assert first == "" and "the same item, not a second one" in between and between.endswith("Shown again, not new:\n")
 
 
 async def test_an_assignment_that_ends_in_plain_text_is_heard_through_a_notice(tmp_path):
-    async with staged(tmp_path, [say("It is red now.")]) as stage:
-        heard = await stage.say("Paint the shed")
+    async with scripted_app(tmp_path, [say("It is red now.")]) as app:
+        heard = await app.say("Paint the shed")
         assert heard.startswith("settled:") and "It is red now." in heard
 
 
@@ -153,38 +153,38 @@ async def test_wrong_calls_are_refused_and_the_turn_goes_on(tmp_path):
         ("fly", {}),
         ("read_file", {"path": "a"}),
     ]
-    async with staged(tmp_path, [Answer(calls=tuple(wrong))] * 3 + [done()]) as stage:
-        assert await stage.say("Paint") == "completed: Done."
-        assert codes(stage.server.requests[1]) == ["invalid-arguments"] * 5 + ["unknown-tool"] * 2
+    async with scripted_app(tmp_path, [Answer(calls=tuple(wrong))] * 3 + [done()]) as app:
+        assert await app.say("Paint") == "completed: Done."
+        assert codes(app.server.requests[1]) == ["invalid-arguments"] * 5 + ["unknown-tool"] * 2
         # Some servers parse the calls in the history, and would refuse every later request.
-        for made in stage.server.requests[1].messages[2]["tool_calls"]:
+        for made in app.server.requests[1].messages[2]["tool_calls"]:
             assert isinstance(json.loads(made["function"]["arguments"]), dict)
 
 
 async def test_a_flood_of_calls_is_cut_short(tmp_path):
-    async with staged(tmp_path, [Answer(calls=(("fly", {}),) * 33), done()]) as stage:
-        await stage.say("Paint")
-        assert codes(stage.server.requests[1])[-2:] == ["unknown-tool", "too-many-calls"]
+    async with scripted_app(tmp_path, [Answer(calls=(("fly", {}),) * 33), done()]) as app:
+        await app.say("Paint")
+        assert codes(app.server.requests[1])[-2:] == ["unknown-tool", "too-many-calls"]
 
 
 async def test_half_a_surrogate_pair_from_the_model_becomes_a_replacement_character(tmp_path):
     broken = Answer("a\ud83d", (("report_to_orchestrator", '{"state":"completed","summary":"b\ud83d"}'),))
-    async with staged(tmp_path, [broken, done()]) as stage:
-        assert await stage.say("Paint") == "completed: b\ufffd"
-        assert await stage.say("Again") == "completed: Done."
+    async with scripted_app(tmp_path, [broken, done()]) as app:
+        assert await app.say("Paint") == "completed: b\ufffd"
+        assert await app.say("Again") == "completed: Done."
 
 
 async def test_an_assignment_may_name_only_an_allowed_model(tmp_path):
-    async with staged(tmp_path / "a", [done()], models=["other"]) as stage:
-        await stage.say("Use the other model")
-        assert stage.server.requests[0].body["model"] == "other"
+    async with scripted_app(tmp_path / "a", [done()], models=["other"]) as app:
+        await app.say("Use the other model")
+        assert app.server.requests[0].body["model"] == "other"
     script = in_order(call("create_assignment", purpose="Paint", model="dear"), say(""), say(""))
-    async with staged(tmp_path / "b", script, orchestrator=None, models=["other"]) as stage:
-        await stage.send("Paint")
-        await stage.host.idle()
-        assert '["other"]' in stage.server.requests[0].text
-        assert not json.loads(stage.server.requests[1].text)["ok"]
-        assert not (await stage.host.assignments("ada", history=True)).items
+    async with scripted_app(tmp_path / "b", script, orchestrator=None, models=["other"]) as app:
+        await app.send("Paint")
+        await app.host.idle()
+        assert '["other"]' in app.server.requests[0].text
+        assert not json.loads(app.server.requests[1].text)["ok"]
+        assert not (await app.host.assignments("ada", history=True)).items
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 """The conformance kit's agent, for `botharness worker`."""
 
-from botharness.testing.engine_puppet import puppet
+from botharness.testing.engine_script import puppet
 
 orchestrator = assignment = puppet

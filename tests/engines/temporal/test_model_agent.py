@@ -2,7 +2,7 @@ import json
 
 from botharness.agents.model import ModelAgent
 from tests.engines.model.painter import painter
-from tests.engines.model.stage import client, done, in_order, relay
+from tests.engines.model.scripted_app import client, done, in_order, relay
 from tests.engines.model_server import ModelServer, call, say
 from tests.programs import require
 

@@ -31,11 +31,11 @@ from ..values.clock import SystemClock
 from ..values.items import Actor, ActorKind, Ask, Item, Message, Request, RequestMode
 from ..values.sessions import WorkspaceGrant
 from ..values.text import TextPage
-from .engine_puppet import Cue, marks_in
+from .engine_script import Cue, marks_in
 
 Event = TypeVar("Event", bound=EngineEvent)
 
-PATIENCE = 60
+WAIT_SECONDS = 60
 """Seconds after which a wait for the engine fails the test."""
 
 _TOOLS = ("inbox_read", "report_to_orchestrator")
@@ -70,7 +70,7 @@ class OpenCall:
     seen: list[str]
     _result: asyncio.Future[TextPage]
 
-    def cue(self, cue: Cue) -> None:
+    def answer(self, cue: Cue) -> None:
         self._result.set_result(TextPage(cue, None))
 
     def refuse(self) -> None:
@@ -104,7 +104,7 @@ class Stage:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(WAIT_SECONDS):
             await self.engine.close()
         assert self._faults == []
 
@@ -163,7 +163,7 @@ class Stage:
         while not isinstance(news := await self._next(session), RunEnded):
             if isinstance(news, OpenCall):
                 seen.append(news.seen)
-                news.cue(Cue.SAY)
+                news.answer(Cue.SAY)
         return seen
 
     async def let_time_pass(self) -> None:
@@ -189,7 +189,7 @@ class Stage:
 
     async def _next(self, session: Snapshot) -> EngineEvent | OpenCall:
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(WAIT_SECONDS):
                 while not self._unread[session.session_id]:
                     self._news.clear()
                     await self._news.wait()

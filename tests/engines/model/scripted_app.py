@@ -75,7 +75,7 @@ async def relay(turn):
 
 
 @define
-class Stage:
+class ScriptedApp:
     host: Host
     server: ModelServer
 
@@ -92,7 +92,7 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged(folder, script, *, orchestrator=relay, clock=None, **options):
+async def scripted_app(folder, script, *, orchestrator=relay, clock=None, **options):
     """With `orchestrator=None`, the model takes both roles."""
     async with ModelServer(script) as server:
         options.setdefault("models", {})
@@ -101,4 +101,4 @@ async def staged(folder, script, *, orchestrator=relay, clock=None, **options):
         engine = LocalEngine(orchestrator=orchestrator or agent, assignment=agent)
         async with Host.open(folder / "profile", engine=engine, clock=clock or SystemClock()) as host:
             await host.add_bot("ada")
-            yield Stage(host, server)
+            yield ScriptedApp(host, server)
