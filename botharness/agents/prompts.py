@@ -146,14 +146,6 @@ def render_result(result: Mapping[str, Any]) -> str:
     return _json({name: value for name, value in result.items() if value is not None and value != {}})
 
 
-def undecided_reminder(ids: Iterable[str]) -> str:
-    """For an Orchestrator that ended its turn in plain text with these Humans' messages undecided."""
-    return (
-        f"Your plain text reached no one, and nothing was done about message {', '.join(ids)}. "
-        f"Use reply, create_assignment, send_assignment_request or inbox_decide. {_CALL_NOW}"
-    )
-
-
 class UndecidedItems:
     """What an Orchestrator's turn owes someone: Humans' messages, and news that a Human may be waiting for."""
 
@@ -185,7 +177,10 @@ class UndecidedItems:
             return None
         self._reminded = True
         if self._ids:
-            return undecided_reminder(self._ids)
+            return (
+                f"Your plain text reached no one, and nothing was done about message {', '.join(self._ids)}. "
+                f"Use reply, create_assignment, send_assignment_request or inbox_decide. {_CALL_NOW}"
+            )
         return f"Your plain text reached no one. To tell a Human, use reply with to {self._news[-1]}. {_CALL_NOW}"
 
 

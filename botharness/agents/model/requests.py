@@ -55,9 +55,8 @@ class Requests:
         self._budget.take_step()
         response = await self._with_retries(history, parameters)
         self._budget.spend(response.usage.input_tokens, response.usage.output_tokens)
-        if response.finish_reason in ("length", "content_filter", "error") and not (
-            response.text or response.tool_calls
-        ):
+        is_empty = not (response.text or response.tool_calls)
+        if is_empty and response.finish_reason in ("length", "content_filter", "error"):
             raise Refused("model-error", f"The model stopped with no answer. Its reason: {response.finish_reason}.")
         return replace(response, parts=[_well_formed(part) for part in response.parts])
 

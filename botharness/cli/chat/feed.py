@@ -111,13 +111,9 @@ class Feed:
     async def _show_fact(self, fact: Fact) -> None:
         match item := fact.item:
             case Message() if item.actor.kind is ActorKind.BOT and item.id not in self._replayed:
-                ours = [
-                    message.conversation_id for message in await self._host.read_dm(self._bot, self._human, limit=1)
-                ]
-                speaker = (
-                    item.sender if item.conversation_id in ours else f"{item.sender}, in {item.channel or 'another DM'}"
-                )
-                self._terminal.message(speaker, item.text)
+                ours = [last.conversation_id for last in await self._host.read_dm(self._bot, self._human, limit=1)]
+                place = "" if item.conversation_id in ours else f", in {item.channel or 'another DM'}"
+                self._terminal.message(item.sender + place, item.text)
             case Ask():
                 self.show_ask(item)
             case Report():

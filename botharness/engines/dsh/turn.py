@@ -4,25 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ...agents import model_turn, prompts
 from ...agents.credentials import Credentials
-from ...agents.model_turn import (
-    RunSubagent,
-    TurnBudget,
-    entered_items,
-    subagent_task,
-    unseen_items,
-    use_workspace,
-    with_standing_facts,
-)
-from ...agents.prompts import (
-    SUBAGENT_PROMPT,
-    UndecidedItems,
-    offered_schema,
-    render_input,
-    render_recap,
-    render_result,
-    role_prompt,
-)
+from ...agents.model_turn import RunSubagent
+from ...agents.prompts import offered_schema
 from ...agents.workspace import WORKSPACE_TOOLS, workspace_tools
 from ...errors import Refused, invalid
 from ...tools.base import TOOLS, Tool
@@ -31,20 +16,8 @@ from ...values.text import clip, well_formed
 from ...values.wire import result_json
 from ..protocol import Role, SubagentChanged
 from ..turn import Turn
-from .messages import (
-    AgentSpec,
-    AgentText,
-    PluginRequest,
-    SessionSpec,
-    StepInput,
-    StepRequest,
-    SubagentStatus,
-    SubagentTask,
-    ToolRequest,
-    ToolResponse,
-    ToolSpec,
-    UsageReport,
-)
+from . import messages
+from .messages import ToolSpec
 from .runtime import Runtime
 from .settings import Settings, explain
 
@@ -59,12 +32,12 @@ class DshTurn:
         self._settings = settings
         self._credentials = credentials
         self._other_models = settings.models[1:]
-        self._undecided = UndecidedItems(turn.items, turn.committed)
+        self._undecided = prompts.UndecidedItems(turn.items, turn.committed)
         self._note: str | None = None
         """Words of ours that lead the next step's input."""
         self._opened = False
         self._words = ""
-        self._budget = TurnBudget(turn, settings.max_steps, settings.max_tokens)
+        self._budget = model_turn.TurnBudget(turn, settings.max_steps, settings.max_tokens)
         self._subagents: dict[str, str] = {}
 
     async def run(self, runtime: Runtime) -> str:
@@ -76,7 +49,7 @@ class DshTurn:
                 if ended.code == "BAD_CALL":
                     # DSH has dropped the whole answer, so there is no call for this to be the result of.
                     refusal = invalid("arguments", "must be one whole JSON object. No call in your last answer was run")
-                    self._note = render_result(result_json(refusal))
+                    self._note = prompts.render_result(result_json(refusal))
                     continue
                 if ended.code not in _NORMAL_ENDS:
                     raise explain(ended, self._settings, self._credentials)
@@ -85,9 +58,9 @@ class DshTurn:
                     return self._words
         finally:
             for id, label in list(self._subagents.items()):
-                self._announce(SubagentStatus(id, label, running=False))
+                self._announce(messages.SubagentStatus(id, label, running=False))
 
-    def _spec(self) -> SessionSpec:
+    def _spec(self) -> messages.SessionSpec:
         session, models = self._turn.session, self._settings.models
         if session.model not in (None, *models):
             raise Refused("unknown-model", f"{session.model!r} is not among this engine's `models`. Add it there.")
@@ -97,31 +70,33 @@ class DshTurn:
         ]
         workspace = tuple(map(_offer, workspace_tools(session.workspace)))
         delegation = [_offer(RunSubagent)] if session.role is Role.ASSIGNMENT else []
-        prompt = self._credentials.hidden_in(role_prompt(session, instructions=self._settings.instructions))
-        main = AgentSpec(prompt, (*hosts, *workspace, *delegation))
-        return SessionSpec(session.model or models[0], main, AgentSpec(SUBAGENT_PROMPT, workspace))
+        prompt = self._credentials.hidden_in(prompts.role_prompt(session, instructions=self._settings.instructions))
+        main = messages.AgentSpec(prompt, (*hosts, *workspace, *delegation))
+        return messages.SessionSpec(
+            session.model or models[0], main, messages.AgentSpec(prompts.SUBAGENT_PROMPT, workspace)
+        )
 
-    async def _answer(self, request: PluginRequest) -> StepInput | ToolResponse | None:
+    async def _answer(self, request: messages.PluginRequest) -> messages.StepInput | messages.ToolResponse | None:
         match request:
-            case StepRequest():
+            case messages.StepRequest():
                 return await self._step(request)
-            case ToolRequest():
+            case messages.ToolRequest():
                 return await self._call(request)
-            case SubagentStatus():
+            case messages.SubagentStatus():
                 self._announce(request)
-            case UsageReport(input_tokens, output_tokens):
+            case messages.UsageReport(input_tokens, output_tokens):
                 self._budget.spend(input_tokens, output_tokens)
-            case AgentText(text) if text.strip():
+            case messages.AgentText(text) if text.strip():
                 self._words = self._credentials.hidden_in(well_formed(text.strip()))
                 await self._turn.port.record("said", [clip(self._words, _LOGGED_CHARS)])
         return None
 
-    async def _step(self, step: StepRequest) -> StepInput:
+    async def _step(self, step: messages.StepRequest) -> messages.StepInput:
         self._budget.take_step()
         turn = self._turn
         if step.subagent_id:
             await turn.port.ensure_running()
-            return StepInput()
+            return messages.StepInput()
         opening, self._opened = not self._opened, True
         items: Sequence[Item]
         if opening:
@@ -130,11 +105,11 @@ class DshTurn:
             items = await turn.step()
             self._undecided.add(items)
         if opening or step.compacted:
-            text = with_standing_facts(turn, items, self._other_models, opening=opening)
+            text = model_turn.with_standing_facts(turn, items, self._other_models, opening=opening)
         else:
-            text = render_input(items)
+            text = prompts.render_input(items)
         text, self._note = "\n\n".join(filter(None, [self._note, text])), None
-        return StepInput(self._credentials.hidden_in(text), items[-1].id if items else None)
+        return messages.StepInput(self._credentials.hidden_in(text), items[-1].id if items else None)
 
     async def _opening(self, last_item: str | None) -> Sequence[Item]:
         turn, port = self._turn, self._turn.port
@@ -142,25 +117,27 @@ class DshTurn:
         if is_new and (await port.recall("tool", 1) or await port.recall("said", 1)):
             # The Session has worked, so DSH's log is gone. Old requests must not look new.
             begun = [
-                item for item in await entered_items(port, len(turn.items) + 1 + _RECAPPED) if item not in turn.items
+                item
+                for item in await model_turn.entered_items(port, len(turn.items) + 1 + _RECAPPED)
+                if item not in turn.items
             ]
-            self._note = render_recap([render_input(begun)])
+            self._note = prompts.render_recap([prompts.render_input(begun)])
             return turn.items
-        return await unseen_items(turn, last_item)
+        return await model_turn.unseen_items(turn, last_item)
 
-    async def _call(self, call: ToolRequest) -> ToolResponse:
+    async def _call(self, call: messages.ToolRequest) -> messages.ToolResponse:
         turn, port = self._turn, self._turn.port
         try:
             if turn.ended:
                 raise Refused("turn-ended", "Your turn had already ended, so this call was not run.")
             arguments = _arguments(call)
             if call.name == RunSubagent.tool_name:
-                task = subagent_task(arguments)
+                task = model_turn.subagent_task(arguments)
                 await port.ensure_running()
-                return ToolResponse(task=SubagentTask(clip(task, 80), task))
+                return messages.ToolResponse(task=messages.SubagentTask(clip(task, 80), task))
             if call.name in WORKSPACE_TOOLS:
                 await port.record("tool", [f"{call.name}({clip(self._credentials.hidden_in(call.arguments), 400)})"])
-                result = await use_workspace(port, call.name, arguments)
+                result = await model_turn.use_workspace(port, call.name, arguments)
             elif call.subagent_id:
                 raise Refused("unknown-tool", f"A subagent has no tool named {call.name}.")
             else:
@@ -168,9 +145,9 @@ class DshTurn:
                 self._undecided.note(call.name, arguments, result)
         except Refused as refusal:
             result = result_json(refusal)
-        return ToolResponse(self._credentials.hidden_in(render_result(result)), ends_turn=turn.ended)
+        return messages.ToolResponse(self._credentials.hidden_in(prompts.render_result(result)), ends_turn=turn.ended)
 
-    def _announce(self, subagent: SubagentStatus) -> None:
+    def _announce(self, subagent: messages.SubagentStatus) -> None:
         id, label = subagent.subagent_id, subagent.label
         if subagent.running:
             self._subagents[id] = label
@@ -179,7 +156,7 @@ class DshTurn:
         self._turn.port.emit(SubagentChanged(self._turn.session_id, id, subagent.running, label=label))
 
 
-def _arguments(call: ToolRequest) -> object:
+def _arguments(call: messages.ToolRequest) -> object:
     try:
         return json.loads(call.arguments)
     except RecursionError:

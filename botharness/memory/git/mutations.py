@@ -45,10 +45,8 @@ class Planner:
         deltas: tuple[Delta, ...]
         match tool:
             case MemoryWrite():
-                subject, deltas = (
-                    f"Write {path}",
-                    (Delta(path, old, self._store(path, rewritten(data, tool.text)), mode),),
-                )
+                new = self._store(path, rewritten(data, tool.text))
+                subject, deltas = f"Write {path}", (Delta(path, old, new, mode),)
             case MemoryEdit():
                 new = self._store(path, edited(path, data, tool.old, tool.new))
                 subject, deltas = f"Edit {path}", (Delta(path, old, new, mode),)

@@ -78,9 +78,8 @@ def write_commit(
     author = Signature(f"{actor.kind} {_escaped(actor.id)}", "memory@botharness.invalid")
     message = f"{printable(' '.join(subject.split()))}\n\n{_format_trailers(trailers)}"
     parents = [parent.id] if parent else []
-    return repo[repo.create_commit(None, author, author, message, tree or repo.TreeBuilder().write(), parents)].peel(
-        Commit
-    )
+    oid = repo.create_commit(None, author, author, message, tree or repo.TreeBuilder().write(), parents)
+    return repo[oid].peel(Commit)
 
 
 def trailers_of(commit: Commit) -> Trailers:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from attrs import field, frozen
 
@@ -79,11 +79,6 @@ class _Posted:
 
 
 @frozen
-class _Sent:
-    data: _Posted
-
-
-@frozen
 class Intervals:
     """The seconds that Feishu asks a long connection to keep to."""
 
@@ -98,8 +93,8 @@ class Endpoint:
 
 
 @frozen
-class _EndpointAnswer:
-    data: Endpoint
+class _Wrapped(Generic[T]):
+    data: T
 
 
 class FeishuApi:
@@ -126,7 +121,7 @@ class FeishuApi:
     async def endpoint(self) -> Endpoint:
         """Where to open a long connection. Raises `NoResponse`."""
         answer = await self._request("/callback/ws/endpoint", {"AppID": self._app_id, "AppSecret": self._app_secret})
-        return self._result(answer, _EndpointAnswer, "a long connection").data
+        return self._result(answer, _Wrapped[Endpoint], "a long connection").data
 
     async def send(self, outgoing: Outgoing) -> SendOutcome:
         route = outgoing.route
@@ -170,7 +165,7 @@ class FeishuApi:
         code, told = _status(answer).code, self._describe(answer)
         if answer.status < 500:
             if code == 0:
-                return SendAccepted(self._result(answer, _Sent, "the message's id").data.message_id)
+                return SendAccepted(self._result(answer, _Wrapped[_Posted], "the message's id").data.message_id)
             if code in _RATE_LIMITED or answer.status == 429:
                 wait = answer.wait("x-ogw-ratelimit-reset") or 1.0
                 return SendRefused(f"Feishu's rate limit was reached: {told}.", temporary=True, retry_after=wait)
