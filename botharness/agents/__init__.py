@@ -1,1 +1,1 @@
-"""What runs in a turn when a model takes it: the prompts, `ModelAgent` and the Workspace tools."""
+"""The code that runs a turn on a language model: `ModelAgent`, its prompts, and the Workspace tools."""

@@ -1,4 +1,4 @@
-"""Keeping keys out of text, on every engine. Providers echo them in errors, and a Workspace may hold a `.env` file."""
+"""The filter that keeps keys out of text. Providers echo them in errors, and a Workspace may hold a `.env` file."""
 
 import json
 import os
@@ -33,7 +33,7 @@ class Credentials:
         return text
 
     def describe(self, error: BaseException) -> str:
-        """What went wrong, safe to store and show."""
+        """Return a description of the error that is safe to store and show."""
         error = first_cause(error)
         return self.hidden_in_error(f"{type(error).__name__}: {error}")
 
@@ -42,5 +42,5 @@ class Credentials:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, inside a tool's JSON result, and inside a quoted message. A private key has several lines."""
+    """Return the secret as it is, as a tool's JSON result escapes it, and as a quoted message splits its lines."""
     return {secret, json.dumps(secret, ensure_ascii=False)[1:-1], "> ".join(secret.splitlines(keepends=True))}

@@ -1,4 +1,4 @@
-"""Checks on where a model is served and how it is reached, for the engines and for the commands that make them."""
+"""The checks on a model server's URL, key and timeout, shared by the engines and the commands that make them."""
 
 import math
 from urllib.parse import urlsplit
@@ -10,7 +10,7 @@ NO_KEY = "none"
 
 
 def checked_base_url(field: str, value: object, *, key_goes_in: str) -> str:
-    """The URL that a client adds its paths to. A refusal never quotes it, because it may hold a password."""
+    """Return the URL that a client adds its paths to. A refusal never quotes it, as it may hold a password."""
     wrong = invalid(field, "must look like http://127.0.0.1:8080/v1")
     text = str(value).strip()
     try:
@@ -27,7 +27,7 @@ def checked_base_url(field: str, value: object, *, key_goes_in: str) -> str:
 
 
 def checked_key(field: str, value: object) -> str:
-    """It goes in a header, and an HTTP client's complaint about a bad one would quote it."""
+    """Return a key that is fit for a header. An HTTP client would quote a bad one in its error."""
     if not isinstance(value, str) or not ((key := value.strip()).isascii() and key.isprintable()):
         raise invalid(field, "must be one line of ASCII text")
     return key

@@ -62,13 +62,13 @@ class TurnBudget:
 
 
 async def entered_items(port: TurnPort, deliveries: int) -> list[Item]:
-    """The items of the last `deliveries` that entered the Session's turns, oldest first."""
+    """Return the items of the last `deliveries` that entered the Session's turns, oldest first."""
     records = await port.recall("input", deliveries)
     return [item for record in records for item in converter.structure(json.loads(record), Delivery).items]
 
 
 async def unseen_items(turn: Turn, last_seen: str | None) -> Sequence[Item]:
-    """A turn's items, led by any that entered a turn which was cut off before it could tell the model.
+    """Return the turn's items, after any that an earlier turn received but was cut off before showing the model.
 
     `last_seen` is the id of the last item in the model's history.
     """
@@ -90,7 +90,7 @@ async def unseen_items(turn: Turn, last_seen: str | None) -> Sequence[Item]:
 
 
 def with_standing_facts(turn: Turn, items: Sequence[Item], models: Collection[str], *, opening: bool = True) -> str:
-    """Input, with what an Orchestrator must know even if its history has been cut: open asks, grants and models."""
+    """Render `items`. For an Orchestrator, add the open asks, grants and models, as its history may have lost them."""
     if turn.session.role is Role.ASSIGNMENT:
         return render_input(items)
     return render_input(

@@ -1,4 +1,4 @@
-"""All that a model reads from us, on every engine: the role prompts, and one rendering of a turn's input.
+"""The text that a model reads from us, on every engine: the role prompts, and the rendering of a turn's input.
 
 A role prompt depends on the Snapshot alone, so a provider can cache it. Whatever changes from turn to
 turn goes in the input. There, only our own lines start at the margin: each line of anyone else's text
@@ -77,7 +77,7 @@ _LINE_BREAKS_IN_JSON = re.compile("[\x85\u2028\u2029]")
 
 
 def role_prompt(session: Snapshot, *, instructions: str | None = None) -> str:
-    """The system prompt of a Session. `instructions` are the application's, for every bot."""
+    """Return the system prompt of a Session. `instructions` are the application's, for every bot."""
     role = _ORCHESTRATOR if session.role is Role.ORCHESTRATOR else _ASSIGNMENT
     parts = [role.format(bot=_json(session.bot)), instructions, session.instructions, session.persona]
     if session.workspace:
@@ -91,7 +91,7 @@ def role_prompt(session: Snapshot, *, instructions: str | None = None) -> str:
 
 
 def offered_schema(name: str, session: Snapshot, *, models: bool) -> dict[str, Any]:
-    """A Host tool's JSON Schema, less the arguments of no use to this Session. Small models fill in all they see.
+    """Return a Host tool's JSON Schema without the arguments that this Session cannot use. Small models fill in all.
 
     It is part of the prompt prefix, so it may not depend on what can change, such as the bot's grants.
     """
@@ -112,7 +112,7 @@ def render_input(
     recovery: bool = False,
     committed: Sequence[CommittedCall] = (),
 ) -> str:
-    """The input of a turn or a step. The options are for an Orchestrator."""
+    """Render the input of a turn or a step. The options are for an Orchestrator."""
     parts = [render_item(item) for item in items]
     if recovery:
         # The model's history may hold the same items, just above.
@@ -134,7 +134,7 @@ def render_input(
 
 
 def render_item(item: Item) -> str:
-    """A header, the quoted preview, and how to read the rest if it was cut."""
+    """Render an item as a header, its quoted preview, and how to read the rest if it was cut."""
     if isinstance(item, Ask):
         relay = f"Unless you were told the answer, pass the question on: call reply with to {item.id}."
         return f"{_question(item)}\n{relay} Once you have it, {_how_to_answer(item)}"
@@ -142,12 +142,12 @@ def render_item(item: Item) -> str:
 
 
 def render_result(result: Mapping[str, Any]) -> str:
-    """A tool's result or refusal, from `wire.result_json`, on one line."""
+    """Render a tool's result or refusal, from `wire.result_json`, on one line."""
     return _json({name: value for name, value in result.items() if value is not None and value != {}})
 
 
 class UndecidedItems:
-    """What an Orchestrator's turn owes someone: Humans' messages, and news that a Human may be waiting for."""
+    """The items that an Orchestrator's turn has yet to act on: Humans' messages, and news that a Human may await."""
 
     def __init__(self, items: Sequence[Item], committed: Iterable[CommittedCall] = ()) -> None:
         self._ids: list[str] = []
@@ -172,7 +172,7 @@ class UndecidedItems:
             self._ids = [id for id in self._ids if about not in (id, None)]
 
     def reminder(self, words: str = "") -> str | None:
-        """What to tell it, at most once, as it ends the turn with `words`. It may pass over news in silence."""
+        """Return a reminder, at most once, as the turn ends with `words`. News earns one only if there are words."""
         if self._reminded or not (self._ids or (words and self._news)):
             return None
         self._reminded = True
@@ -185,7 +185,7 @@ class UndecidedItems:
 
 
 def render_recap(inputs: Sequence[str]) -> str:
-    """What stands in for the dropped part of a long history. `inputs` are the running turn's."""
+    """Render the note that replaces the dropped part of a long history. `inputs` are the running turn's."""
     if not inputs:
         return "Older messages were dropped to save room."
     return "\n\n".join(["Older messages were dropped to save room. You had already begun on this input:", *inputs])

@@ -12,6 +12,8 @@ from . import commands
 
 
 class _Commands(click.Group):
+    """The group of all commands, which shows a refusal or a missing extra as one line of error."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

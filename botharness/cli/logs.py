@@ -6,6 +6,8 @@ from ..values.text import printable
 
 
 class _Printable(logging.Formatter):
+    """A formatter that spells out control characters."""
+
     def format(self, record: logging.LogRecord) -> str:
         return printable(super().format(record))
 

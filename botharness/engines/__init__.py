@@ -1,1 +1,1 @@
-"""Engines run agent Sessions. `protocol` is the seam; the rest are adapters and what they share."""
+"""The engines, which run agents' Sessions. `protocol` is the seam; the rest are adapters and what they share."""

@@ -27,12 +27,14 @@ from ..values.wire import omit_defaults
 
 
 class Role(StrEnum):
+    """The kind of agent that a Session runs."""
+
     ORCHESTRATOR = "orchestrator"
     ASSIGNMENT = "assignment"
 
 
 class Primitive(StrEnum):
-    """How a delivery enters a Session."""
+    """The way that a delivery enters a Session."""
 
     FOLLOWUP = "followup"
     """A turn of its own, after those before it."""
@@ -43,7 +45,7 @@ class Primitive(StrEnum):
 
 
 class Finding(StrEnum):
-    """What an engine's log says of a delivery id. `absent` is a promise that it will not turn up later."""
+    """The answer to a lookup of a delivery id. `absent` is a promise that it will not turn up later."""
 
     ACCEPTED = "accepted"
     ABSENT = "absent"
@@ -51,7 +53,7 @@ class Finding(StrEnum):
 
 
 class Outcome(StrEnum):
-    """How a turn ended. `interrupted` is a cancel, a shutdown, or the loss of whatever ran it."""
+    """The way that a turn ended. `interrupted` is a cancel, a shutdown, or the loss of whatever ran it."""
 
     COMPLETED = "completed"
     ERROR = "error"
@@ -60,7 +62,7 @@ class Outcome(StrEnum):
 
 @frozen(kw_only=True)
 class Snapshot:
-    """What a Session was created with. It comes with every delivery, to create or resume the Session from.
+    """The settings that a Session was created with. Every delivery brings them, to create or resume the Session.
 
     `tools` names the Host's tools in `botharness.tools.TOOLS` that the Session may call.
     """
@@ -88,7 +90,7 @@ class CommittedCall:
 
 @frozen
 class Delivery:
-    """Items for a Session. `recovery` and `committed` are for an Orchestrator whose items are coming back."""
+    """A batch of items for a Session. `recovery` and `committed` are set when an Orchestrator gets items again."""
 
     id: str
     primitive: Primitive
@@ -113,7 +115,7 @@ class ToolCall:
 
 @frozen
 class Accepted:
-    """No cancel, shutdown or crash can now keep the delivery out of the Session's history, or put it there twice."""
+    """The event that a delivery is durable. No cancel, shutdown or crash can now lose it or enter it twice."""
 
     session_id: str
     delivery_id: str
@@ -121,7 +123,7 @@ class Accepted:
 
 @frozen
 class TurnStarted:
-    """A turn began with these deliveries as its input. The last is a waking one, and its id is the turn's id."""
+    """The event that a turn began on these deliveries. The last is a waking one, and its id is the turn's id."""
 
     session_id: str
     delivery_ids: tuple[str, ...]
@@ -129,7 +131,7 @@ class TurnStarted:
 
 @frozen
 class StepStarted:
-    """These deliveries entered the turn at a step boundary. A step that takes none need not be announced."""
+    """The event that deliveries entered a turn at a step boundary. A step that takes none need not be announced."""
 
     session_id: str
     turn_id: str
@@ -138,7 +140,7 @@ class StepStarted:
 
 @frozen
 class TurnEnded:
-    """`text` is the agent's last words, or the error. `code` is that of a `Refused` which it did not catch."""
+    """The event that a turn ended. `text` is its last words or its error; `code` is that of an uncaught `Refused`."""
 
     session_id: str
     turn_id: str
@@ -149,7 +151,7 @@ class TurnEnded:
 
 @frozen
 class RunEnded:
-    """The Session is at rest, for whatever reason. `delivery_id` is the last waking delivery that it accepted.
+    """The event that a Session is at rest, for whatever reason. `delivery_id` is the last waking one it accepted.
 
     The Host counts a turn that never ended, and a waking delivery that never had one, as interrupted.
     """
@@ -160,7 +162,7 @@ class RunEnded:
 
 @frozen
 class SubagentChanged:
-    """A subagent started or came to rest. `parent_id` is None for a child of the Session's main agent."""
+    """The event that a subagent started or came to rest. `parent_id` is None for a child of the main agent."""
 
     session_id: str
     subagent_id: str
@@ -171,7 +173,7 @@ class SubagentChanged:
 
 @frozen
 class TokensUsed:
-    """What one model request cost, a subagent's included."""
+    """The event that reports the cost of one model request, by the main agent or by a subagent."""
 
     session_id: str
     input_tokens: int
@@ -182,11 +184,11 @@ EngineEvent = Accepted | TurnStarted | StepStarted | TurnEnded | RunEnded | Suba
 
 
 class NotAccepted(Exception):
-    """Raised by `deliver` when it is certain that the delivery was not accepted, and never will be."""
+    """The error that `deliver` raises when it is certain that the delivery was not accepted, and never will be."""
 
 
 class EngineHost(Protocol):
-    """What an engine may ask of its Host. Use it only on the Host's event loop."""
+    """The Host, as an engine sees it. Use it only on the Host's event loop."""
 
     @property
     def folder(self) -> Path:
@@ -194,7 +196,7 @@ class EngineHost(Protocol):
 
     @property
     def profile_id(self) -> str:
-        """Unique to the profile. Session and delivery ids are unique only within one."""
+        """The profile's unique id. Session and delivery ids are unique only within one profile."""
 
     @property
     def clock(self) -> Clock: ...
@@ -202,26 +204,28 @@ class EngineHost(Protocol):
     def emit(self, event: EngineEvent) -> None: ...
 
     async def call(self, call: ToolCall) -> Any:
-        """The tool's typed result, or `Refused`. If the result has a true `ends_turn`, the turn must end."""
+        """Run a tool, and return its typed result or raise `Refused`. A true `ends_turn` must end the turn."""
 
     async def ensure_running(self, session_id: str, turn_id: str) -> None:
         """Raise the `Refused` that a tool call would now get for its turn being over. For the engine's own tools."""
 
     async def boundary(self, session_id: str, turn_id: str) -> Delivery | None:
-        """Call this between steps. On return, every request sent to an Assignment so far has been delivered.
+        """Mark the boundary between two steps. On return, an Assignment has been delivered every request so far.
 
         An Orchestrator's steer is returned here, not pushed, so it can never outlive its turn. Log it,
         emit `StepStarted`, and put it before the next step. Raises `Refused` if the turn is over.
         """
 
     def open_asks(self, bot: str, limit: int | None = None) -> tuple[Ask, ...]:
-        """The bot's open asks as last committed, oldest first."""
+        """Return the bot's open asks as last committed, oldest first."""
 
     def workspaces(self, bot: str) -> tuple[WorkspaceGrant, ...]:
-        """The bot's Workspace Grants in force as last committed. Check before each use of a Workspace."""
+        """Return the bot's Workspace Grants as last committed. Check them before each use of a Workspace."""
 
 
 class Engine(Protocol):
+    """An adapter that runs Sessions for a Host, and keeps their logs."""
+
     @property
     def models(self) -> Collection[str] | None:
         """The models that an Assignment may name, or None if any name will do."""
@@ -246,7 +250,7 @@ class Engine(Protocol):
         """
 
     async def read(self, session_id: str, before: int | None, limit: int) -> list[LogEntry]:
-        """The last `limit` entries with `seq` below `before` (None: the newest), oldest first."""
+        """Return the last `limit` entries with `seq` below `before` (None: the newest), oldest first."""
 
     async def close(self) -> None:
         """Cancel every run at once, emitting its end, and release everything. `start` may follow."""

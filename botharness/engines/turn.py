@@ -29,7 +29,7 @@ logger = logging.getLogger("botharness.turn")
 
 
 class TurnPort(Protocol):
-    """A turn's way to its Session log and its Host. The async methods are durable when they return."""
+    """A turn's connection to its Session log and its Host. The async methods are durable when they return."""
 
     @property
     def clock(self) -> Clock: ...
@@ -50,7 +50,7 @@ class TurnPort(Protocol):
     async def record(self, kind: str, texts: Sequence[str]) -> None: ...
 
     async def recall(self, kind: str, limit: int) -> list[str]:
-        """The Session's last `limit` texts of this kind, oldest first. Kind `input` is each Delivery that entered."""
+        """Return the Session's last `limit` texts of a kind, oldest first. Kind `input` is each Delivery entered."""
 
     async def workspace_grant(self) -> WorkspaceGrant | None: ...
 
@@ -62,7 +62,7 @@ class TurnPort(Protocol):
 
 
 class Turn:
-    """What an agent function is given: its input, its Session's memory, and the way to call tools."""
+    """The argument of an agent function: one turn's input, its Session's state, and the way to call tools."""
 
     def __init__(self, port: TurnPort, session: Snapshot, deliveries: Sequence[Delivery], state: str) -> None:
         self.port = port
@@ -102,7 +102,7 @@ class Turn:
         return _items(await self.port.step())
 
     async def call(self, tool: Tool[Result]) -> Result:
-        """The tool's result. Raises `Refused`."""
+        """Call a tool, and return its result. Raises `Refused`."""
         if not isinstance(tool, Tool):
             raise invalid("tool", f"must be an instance of a class in botharness.tools, not {type(tool).__name__}")
         result: Result = await self._call(tool.tool_name, tool.arguments())
@@ -196,7 +196,7 @@ async def run_turn(agent: Agent, turn: Turn) -> TurnEnded:
 
 
 def _check_keys(value: object) -> None:
-    """JSON would turn a key such as 1 into "1", and the next turn would not find it."""
+    """Refuse keys that are not strings. JSON would turn 1 into "1", and the next turn would not find it."""
     if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
         raise invalid("turn.state", "must have only strings as keys, at every level")
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():

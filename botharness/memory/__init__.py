@@ -1,4 +1,4 @@
-"""Optional Memory: Markdown files with a history. The Git Provider is `botharness.memory.git` (extra `memory`)."""
+"""A bot's optional Memory: Markdown files with a history. The Git Provider is `botharness.memory.git`."""
 
 from ..tools.assignments import MemoryAccess
 from .protocol import Caller, CommitOrigin, MemoryOutcome, MemoryProvider, MemoryRepository, Operation, OperationEvent

@@ -12,22 +12,22 @@ _MARK_RUN = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")
 
 
 def normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
-    """Long runs of combining marks go in pieces: Python sorts them in quadratic time, and holds the GIL meanwhile."""
+    """Normalize `text`, long runs of combining marks in pieces: Python sorts them in quadratic time, under the GIL."""
     return text if text.isascii() else "".join(normalize(form, piece) for piece in _MARK_RUN.split(text))
 
 
 def text_of(path: str, data: bytes) -> str:
-    """The text without a byte-order mark, and with LF line ends."""
+    """Return the text without a byte-order mark, and with LF line ends."""
     return _lf(_decoded(path, data))
 
 
 def rewritten(data: bytes, text: str) -> bytes:
-    """`text` with the byte-order mark and line ends of the `data` that it replaces."""
+    """Encode `text` with the byte-order mark and line ends of the `data` that it replaces."""
     return _mark(data) + _with_line_ends(data, text.removeprefix("\ufeff")).encode()
 
 
 def edited(path: str, data: bytes, old: str, new: str) -> bytes:
-    """`data` with its one `old` replaced, however its line ends and accents are spelled. All other bytes stay."""
+    """Replace the one `old` in `data`, however its line ends and accents are spelled. All other bytes stay."""
     if not old:
         raise invalid("old", "must not be empty")
     saved = _decoded(path, data)

@@ -1,4 +1,4 @@
-"""Which paths name a file of a Memory, and the one spelling in which listeners and Providers get them."""
+"""The rules for a Memory's paths, and the one spelling in which listeners and Providers get them."""
 
 import re
 from unicodedata import category, normalize
@@ -16,7 +16,7 @@ _HIDDEN = re.compile(r"\.|git~\d", re.IGNORECASE)
 
 
 def folder_path(field: str, path: str) -> str:
-    """`path` in NFC, without empty and `.` parts. The top folder is the empty string."""
+    """Return `path` in NFC, without empty and `.` parts. The top folder is the empty string."""
     if _UNUSABLE.search(path):
         raise invalid(field, "must have no control character or backslash; separate folders with /")
     too_long = invalid(field, f"must be within {MAX_PATH_BYTES:,} bytes, {MAX_NAME_BYTES} a name and {MAX_DEPTH} names")
@@ -41,7 +41,7 @@ def file_path(field: str, path: str) -> str:
 
 
 def is_memory_file(path: str) -> bool:
-    """Whether a tool can name this file. A repository's other files stay out of sight."""
+    """Return whether a tool can name this file. A repository's other files stay out of sight."""
     try:
         return bool(file_path("path", path))
     except Refused:
@@ -49,7 +49,7 @@ def is_memory_file(path: str) -> bool:
 
 
 def folded(path: str) -> str:
-    """What is equal for all paths that some file system takes for the same."""
+    """Return a form that is equal for any two paths that some file system takes for the same."""
     return normalize("NFC", normalize("NFD", path).casefold())
 
 

@@ -23,7 +23,7 @@ class MemoryRepository:
 
 @frozen
 class Caller:
-    """Who calls, and why. With `access` None, every call is refused.
+    """The actor behind a call to Memory, with its access and its cause. With `access` None, every call is refused.
 
     A mutation that repeats an earlier `key` of the same actor returns the first result and commits nothing.
     """
@@ -52,6 +52,8 @@ class Operation:
 
 
 class MemoryOutcome(StrEnum):
+    """The way that an operation ended."""
+
     SUCCEEDED = "succeeded"
     REPLAYED = "replayed"
     FAILED = "failed"
@@ -59,7 +61,7 @@ class MemoryOutcome(StrEnum):
 
 @frozen(kw_only=True)
 class OperationEvent:
-    """How an operation ended, without any file's text. `commit` is durable; `code` is that of the refusal."""
+    """A report of how an operation ended, with no file's text. `commit` is durable; `code` is a refusal's."""
 
     repository_id: str
     operation: str
@@ -78,7 +80,7 @@ AfterListener = Callable[[OperationEvent], object]
 
 @frozen(kw_only=True)
 class CommitOrigin:
-    """What history keeps beside a mutation. `key` and `call` are digests of the operation key and the call as made."""
+    """The record of who made a mutation and why. `key` and `call` are digests of the operation key and the call."""
 
     actor: Actor
     cause: str | None = None
@@ -88,7 +90,7 @@ class CommitOrigin:
 
 
 class MemoryProvider(Protocol):
-    """Stores one repository. Methods may block: the Service calls them one at a time, on a thread of its own.
+    """The storage of one repository. Methods may block: the Service calls them one at a time, on its own thread.
 
     Tools arrive checked and authorized. Failures are raised as `Refused`.
     """
@@ -97,10 +99,10 @@ class MemoryProvider(Protocol):
     def repository(self) -> MemoryRepository: ...
 
     def query(self, tool: Tool[Any]) -> object:
-        """The result of a read, list, search or history."""
+        """Return the result of a read, list, search or history."""
 
     def earlier_result(self, origin: CommitOrigin) -> Committed | None:
-        """The result of the mutation that has this key, if history holds one."""
+        """Return the result of the mutation that has this key, if history holds one."""
 
     def mutate(self, tool: Mutation, origin: CommitOrigin) -> tuple[Committed, MemoryOutcome]:
         """Commit durably, or replay if the key is in history by now."""

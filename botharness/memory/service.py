@@ -60,7 +60,7 @@ log = logging.getLogger(__name__)
 
 
 def tools_for(access: MemoryAccess | None) -> tuple[type[Tool[Any]], ...]:
-    """The tools that `access` allows."""
+    """Return the tools that `access` allows."""
     return MEMORY_TOOLS if access == MemoryAccess.READ_WRITE else QUERIES if access == MemoryAccess.READ else ()
 
 
@@ -83,12 +83,12 @@ class Memory:
         await self.close()
 
     def before(self, listener: BeforeListener) -> Callable[[], None]:
-        """Add a listener that returns a changed Operation or None, or raises `Refused`. The result removes it."""
+        """Add a listener that returns a changed Operation or None, or raises `Refused`. Return its remover."""
         self._before.append(listener)
         return lambda: self._before.remove(listener)
 
     def after(self, listener: AfterListener) -> Callable[[], None]:
-        """Add a listener that hears how each operation ended, before its caller does. The result removes it."""
+        """Add a listener that hears how each operation ended, before its caller does. Return its remover."""
         self._after.append(listener)
         return lambda: self._after.remove(listener)
 
@@ -128,7 +128,7 @@ class Memory:
         return await self.call(MemoryDelete(path, **options), caller)
 
     async def persona(self, *, caller: Caller = APPLICATION) -> str | None:
-        """The whole of one committed version of `persona.md`, or None if there is no such file."""
+        """Return the whole of one committed version of `persona.md`, or None if there is no such file."""
         try:
             pages = [await self.read(PERSONA_PATH, caller=caller)]
             if pages[0].next_offset is not None:
@@ -146,7 +146,7 @@ class Memory:
     async def ensure_persona(self, text: str, *, caller: Caller = APPLICATION) -> Committed | None:
         """Create `persona.md`. If there is one, leave it and return None."""
         self._require_open()
-        # Looked for first, unheard: a write that is not needed could be refused for a rebase, or by a listener.
+        # Look first, past the listeners: a write that is not needed could be refused for a rebase, or by one of them.
         with suppress(Refused):
             await self._off_loop(self._provider.query, MemoryRead(PERSONA_PATH))
             return None
@@ -187,7 +187,7 @@ class Memory:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     async def _operate(self, operation: Operation) -> object:
-        """The result or the refusal. It is returned, since the caller may no longer be there to catch it."""
+        """Run an operation. A refusal is returned like a result, as the caller may not be there to catch it."""
         result: object
         try:
             operation = _checked(operation)
@@ -230,7 +230,7 @@ async def _call_listener(listener: Callable[[Any], object], value: object) -> ob
 
 
 def _reraise_own_cancellation(error: BaseException) -> None:
-    """A listener that awaits a cancelled future has merely failed; a cancelled operation must end."""
+    """Raise `error` if this task is being cancelled. A listener that awaits a cancelled future has merely failed."""
     if (task := asyncio.current_task()) and task.cancelling():
         raise error
 

@@ -1,4 +1,4 @@
-"""Providers: the places outside where people talk to bots.
+"""The providers, which connect bots to outside messaging services.
 
 `protocol` is the seam. Each adapter is imported from its own module, because each needs an extra:
 `botharness.providers.feishu` and `botharness.providers.webhook`.

@@ -1,4 +1,4 @@
-"""One HTTP exchange, and what its failure proves.
+"""The HTTP client of the providers, whose errors say whether a request may have been acted on.
 
 A request is made once and follows no redirect. A failure is told by its kind alone, because a
 library's own message quotes the URL, and a URL can hold a secret.
@@ -19,16 +19,16 @@ MAX_WAIT = 86_400.0
 
 
 class NoResponse(Exception):
-    """The request may or may not have been acted on."""
+    """The error for a request that got no usable response, and so may or may not have been acted on."""
 
 
 class NotSent(NoResponse):
-    """The request never left, so it was not acted on."""
+    """The error for a request that never left, and so was not acted on."""
 
 
 @frozen
 class HttpResponse:
-    """`body` is None if it was over the limit."""
+    """The response to a request. `body` is None if it was over the limit."""
 
     status: int
     headers: Mapping[str, str] = field(repr=False)
@@ -36,7 +36,7 @@ class HttpResponse:
     body: bytes | None = field(repr=False)
 
     def wait(self, header: str) -> float | None:
-        """The seconds that `header` asks for, as a number or as a date."""
+        """Return the seconds that `header` asks for, as a number or as a date."""
         value = self.headers.get(header, "")
         for read in (float, lambda date: parsedate_to_datetime(date).timestamp() - time.time()):
             with suppress(ValueError, OverflowError):
@@ -46,7 +46,7 @@ class HttpResponse:
 
 
 class HttpClient:
-    """Requests that each end within `timeout` seconds. Create it on the event loop."""
+    """A client whose requests each end within `timeout` seconds. Create it on the event loop."""
 
     def __init__(self, *, timeout: float, reuse_connections: bool = True) -> None:
         self.timeout = timeout
@@ -91,7 +91,7 @@ class HttpClient:
 
 
 def kind_of(error: Exception) -> str:
-    """A network failure in words that hold nothing of the request."""
+    """Describe a network failure in words that hold nothing of the request."""
     if isinstance(error, aiohttp.ClientResponseError):
         return f"{type(error).__name__}, HTTP {error.status}"
     if isinstance(error, aiohttp.ClientOSError) and not isinstance(error, aiohttp.ClientSSLError):

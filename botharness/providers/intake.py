@@ -1,4 +1,4 @@
-"""The way from a proven request to the Host, and the answer that it earns: 200 only after the commit."""
+"""The step from a verified request to the Host, and the response to it: 200 only after the commit."""
 
 import logging
 
@@ -15,7 +15,7 @@ _STATUS = {"invalid-payload": 400, "unsigned": 401, "stale": 401, "wrong-account
 
 
 class Intake:
-    """`host` is None while the provider is not started."""
+    """A provider's inbound link to its Host. `host` is None while the provider is not started."""
 
     def __init__(self, name: str) -> None:
         self._name = name

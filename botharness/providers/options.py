@@ -1,4 +1,4 @@
-"""Checks of a provider's options. A refusal names the option and never quotes it, as it may be a secret."""
+"""The checks of a provider's options. A refusal names the option and never quotes it, as it may be a secret."""
 
 from contextlib import suppress
 from ipaddress import ip_address
@@ -9,7 +9,7 @@ from ..errors import invalid
 
 
 def checked_secret(field: str, value: object) -> str:
-    """`value` without the white space that a file or a paste puts around it."""
+    """Return `value` without the white space that a file or a paste puts around it."""
     if not isinstance(value, str) or not value.strip() or not value.strip().isprintable():
         raise invalid(field, "must be one line of text, and not blank")
     return value.strip()
@@ -22,7 +22,7 @@ def checked_seconds(field: str, value: object, high: float) -> float:
 
 
 def checked_url(field: str, value: object, *, scheme: str = "http", allow_plain: bool = False) -> str:
-    """A URL of `scheme` with TLS. It may lack TLS on loopback, where nobody else can listen."""
+    """Return a URL of `scheme` with TLS. It may lack TLS on loopback, where nobody else can listen."""
     text = checked_secret(field, value)
     with suppress(ValueError):
         url = URL(text)

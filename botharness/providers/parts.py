@@ -1,4 +1,4 @@
-"""A long text as parts that each fit one message, cut where a reader would least mind."""
+"""The splitting of a long text into parts that each fit one message, cut where a reader would least mind."""
 
 from array import array
 from bisect import bisect_right
@@ -15,7 +15,7 @@ _CHARACTER = regex.compile(r"\p{Regional_Indicator}{2}(?=\p{Regional_Indicator})
 
 
 def split(text: str, limit: int, cost: Callable[[str], int]) -> list[str]:
-    """Parts that join to `text`, in each of which the `cost` of the code points adds up to at most `limit`."""
+    """Split `text` into parts that join to it again. In each, the code points' `cost` adds up to at most `limit`."""
     costs = {point: cost(point) for point in set(text)}
     spent = array("q", accumulate(map(costs.__getitem__, text), initial=0))
     last_visible = len(text.rstrip()) - 1
@@ -29,7 +29,7 @@ def split(text: str, limit: int, cost: Callable[[str], int]) -> list[str]:
 
 
 def _head(window: str) -> str:
-    """The best beginning of `window`, whose last code point does not fit."""
+    """Return the best beginning of `window`, whose last code point does not fit."""
     whole: list[str] = _CHARACTER.findall(window)[:-1]
     for breaks in (("\n", "\r\n"), (" ", "\t", "。")):
         for index in range(len(whole) - 1, len(whole) // 2, -1):

@@ -1,4 +1,4 @@
-"""JSON from outside as frozen values. A wrong type is refused by its path, never turned into a guess."""
+"""The parser of JSON from outside into frozen values. A wrong type is refused by its path, and never guessed at."""
 
 import json
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class InvalidValue(ValueError):
-    """A value is wrong in a way that is safe to tell: the message does not quote it."""
+    """The error for a wrong value in a payload. It is safe to show, because it does not quote the value."""
 
 
 converter = Converter()

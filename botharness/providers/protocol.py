@@ -33,7 +33,7 @@ class Capabilities:
 
 @frozen
 class ReplyRoute:
-    """Where a text goes: to a message in its chat and thread, or, for a proactive send, to a chat alone."""
+    """The address of a text: a message in its chat and thread or, for a proactive send, a chat alone."""
 
     chat_id: str
     thread_id: str | None = None
@@ -42,7 +42,7 @@ class ReplyRoute:
 
 @frozen(kw_only=True)
 class Sender:
-    """`name` is for display only. `is_self` marks an echo of this very account, which is a bot too."""
+    """The author of a message. `name` is for display only. `is_self` marks an echo of this account, a bot too."""
 
     id: str
     name: str
@@ -60,7 +60,7 @@ class AttachmentReference:
 
 @frozen(kw_only=True)
 class InboundMessage:
-    """Something said in a chat. `message_id` is the same on every redelivery.
+    """A message that was said in a chat. `message_id` is the same on every redelivery.
 
     `at` is the provider's time in Unix seconds, and gives the order within a chat. `reply_to` is
     the message that this one quotes. `mentioned` is true only if it names this account.
@@ -95,7 +95,7 @@ class InboundEdit:
 
 @frozen(kw_only=True)
 class InboundRecall:
-    """A message was taken back. This too may come before the message."""
+    """The event that a message was taken back. It may come before the message."""
 
     message_id: str
     chat_id: str
@@ -107,7 +107,7 @@ InboundEvent = InboundMessage | InboundEdit | InboundRecall
 
 @frozen
 class Outgoing:
-    """One of a text's `parts`. `key` is a UUID in hex, chosen by the Host and the same on every attempt."""
+    """One of a text's `parts`, to be sent. `key` is a UUID in hex, chosen by the Host and the same on every attempt."""
 
     key: str
     route: ReplyRoute
@@ -116,14 +116,14 @@ class Outgoing:
 
 @frozen
 class SendAccepted:
-    """The provider has the message, under its own `message_id`."""
+    """The outcome in which the provider has the message, under its own `message_id`."""
 
     message_id: str
 
 
 @frozen
 class SendRefused:
-    """This attempt certainly posted nothing, which says nothing of earlier attempts with the same key.
+    """The outcome in which this attempt certainly posted nothing. An earlier one with the same key may have.
 
     If `temporary`, a later one may succeed, but not before `retry_after` seconds where that is given.
     """
@@ -135,7 +135,7 @@ class SendRefused:
 
 @frozen
 class SendUnknown:
-    """The message may or may not have been posted."""
+    """The outcome in which the message may or may not have been posted."""
 
     reason: str
 
@@ -145,12 +145,14 @@ SendOutcome = SendAccepted | SendRefused | SendUnknown
 
 @frozen
 class FetchedFile:
+    """The content of an attachment, as a provider downloaded it."""
+
     content: bytes = field(repr=False)
     media_type: str
 
 
 class ProviderHost(Protocol):
-    """What a provider may ask of its Host, for the one bot that its account is bound to."""
+    """The Host, as a provider sees it, for the one bot that its account is bound to."""
 
     @property
     def clock(self) -> Clock: ...
@@ -163,6 +165,8 @@ class ProviderHost(Protocol):
 
 
 class Provider(Protocol):
+    """An adapter that connects one account on a messaging service to a Host."""
+
     @property
     def name(self) -> str:
         """The account's name: not secret, unique in a Host, and the same after a restart."""
@@ -171,7 +175,7 @@ class Provider(Protocol):
     def capabilities(self) -> Capabilities: ...
 
     def parts(self, text: str) -> list[str]:
-        """`text` as one or more parts that each fit one message, and that join to `text` again.
+        """Split `text` into one or more parts that each fit one message, and that join to `text` again.
 
         Pure: the same text always gives the same parts, also before `start`.
         """
@@ -186,7 +190,7 @@ class Provider(Protocol):
         """
 
     async def fetch(self, reference: AttachmentReference, limit: int) -> FetchedFile:
-        """An attachment's bytes, in bounded time, or `Refused`, which is `retryable` if a later call may succeed.
+        """Download an attachment in bounded time, or raise `Refused`, `retryable` if a later call may succeed.
 
         A file over `limit` bytes is refused as `too-large` without being read whole. The Host calls
         this during `ingest`, and only for a new message from a sender that a Human has allowed.
@@ -210,7 +214,7 @@ class WebhookIngress(Protocol):
 
     @property
     def max_body_bytes(self) -> int:
-        """A server should stop reading a body once it is longer than this."""
+        """The length after which a server should stop reading a body."""
 
     async def handle(self, headers: Mapping[str, str], body: bytes) -> WebhookResponse:
         """Answer one request, given its raw body and its headers in any letter case.

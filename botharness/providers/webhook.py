@@ -1,4 +1,4 @@
-"""Signed webhooks, in and out, by the Standard Webhooks specification.
+"""The provider for signed webhooks, in and out, by the Standard Webhooks specification.
 
 Replies go to the one URL in the options. No payload can name another: the format has no field for
 it, and redirects are not followed.
@@ -48,6 +48,8 @@ Data = TypeVar("Data")
 
 @frozen
 class _SenderData:
+    """The `sender` of a new message."""
+
     id: Id
     name: str | None = None
     is_bot: bool = False
@@ -55,6 +57,8 @@ class _SenderData:
 
 @frozen
 class _CreatedData:
+    """The `data` of `message.created`."""
+
     chat_id: Id
     sender: _SenderData
     text: str
@@ -67,6 +71,8 @@ class _CreatedData:
 
 @frozen
 class _EditedData:
+    """The `data` of `message.edited`."""
+
     id: Id
     chat_id: Id
     text: str
@@ -75,17 +81,23 @@ class _EditedData:
 
 @frozen
 class _RecalledData:
+    """The `data` of `message.recalled`."""
+
     id: Id
     chat_id: Id
 
 
 @frozen
 class _Typed:
+    """A payload read for its `type` alone, which says how to read the rest."""
+
     type: str
 
 
 @frozen
 class _Payload(Generic[Data]):
+    """A payload whose type is known."""
+
     timestamp: Timestamp
     data: Data
 

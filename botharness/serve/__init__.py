@@ -1,4 +1,4 @@
-"""The life of `botharness serve`: read the file, open all that it names, and close it in order on a signal."""
+"""The work of `botharness serve`: read the file, open all that it names, and close it in order on a signal."""
 
 import asyncio
 import signal
@@ -87,7 +87,7 @@ def _say_what_waits(host: Host, say: Say) -> None:
 
 
 def _on_signal() -> asyncio.Event:
-    """Set by the first signal. The second ends the process, which loses nothing that was acknowledged."""
+    """Return an event that the first signal sets. The second ends the process, which loses nothing acknowledged."""
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 
     def stop() -> None:

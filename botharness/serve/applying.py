@@ -1,4 +1,4 @@
-"""Makes a profile say what the file says, and no more. It runs while the Host is held, before any turn or send.
+"""The step that makes a profile match the file. It runs as the Host opens, before any turn or send.
 
 Every step compares with what is stored, so a start that is cut off is finished by the next.
 Grants are revoked last, since that cannot be undone for the work that has them, and a file may yet be refused.
@@ -21,7 +21,7 @@ Say = Callable[[str], None]
 
 @frozen
 class ConfigApplier:
-    """`say` is told of each thing that is taken away or renewed."""
+    """The `prepare` function of a served Host. It tells `say` of each thing that it takes away or renews."""
 
     config: ServeConfig
     providers: Mapping[Name, Provider]

@@ -150,7 +150,7 @@ def _model_engine(table: ModelConfig) -> Engine:
 
 
 def _options(table: AttrsInstance, key: Key, *, without: Collection[str] = ()) -> dict[str, Any]:
-    """The keys that are set, as keywords, with each `name_env` replaced by `name` and its secret."""
+    """Return the keys that are set, as keywords, with each `name_env` replaced by `name` and its secret."""
     given = {name: value for name, value in asdict(table).items() if value is not None}
     options = {}
     for name, value in given.items():

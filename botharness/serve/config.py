@@ -1,4 +1,4 @@
-"""What the file can say: a class for each table, and a field for each key.
+"""The schema of the file: a class for each table, and a field for each key.
 
 An option left as None is not passed on, so its default and its range stay with the class that takes it.
 """
@@ -20,6 +20,8 @@ ImportPath = NewType("ImportPath", str)
 
 @frozen(kw_only=True)
 class FunctionsConfig:
+    """The `[engine]` table for two async functions."""
+
     kind: Literal["functions"]
     orchestrator: ImportPath
     assignment: ImportPath
@@ -27,6 +29,8 @@ class FunctionsConfig:
 
 @frozen(kw_only=True)
 class _ModelEngineConfig:
+    """The keys that the `model` and `dsh` engines share."""
+
     model: Name
     models: list[Name] = Factory(list)
     base_url: str | None = None
@@ -40,6 +44,8 @@ class _ModelEngineConfig:
 
 @frozen(kw_only=True)
 class ModelConfig(_ModelEngineConfig):
+    """The `[engine]` table for a `ModelAgent`."""
+
     kind: Literal["model"]
     tools: list[ImportPath] = Factory(list)
     subagents: bool | None = None
@@ -49,6 +55,8 @@ class ModelConfig(_ModelEngineConfig):
 
 @frozen(kw_only=True)
 class DshConfig(_ModelEngineConfig):
+    """The `[engine]` table for a `DshEngine`."""
+
     kind: Literal["dsh"]
     api: str | None = None
     context_tokens: int | None = None
@@ -58,6 +66,8 @@ class DshConfig(_ModelEngineConfig):
 
 @frozen(kw_only=True)
 class TemporalConfig:
+    """The `[engine]` table for a `TemporalEngine`."""
+
     kind: Literal["temporal"]
     task_queue: Name
     address: Name | None = None
@@ -69,6 +79,8 @@ class TemporalConfig:
 
 @frozen(kw_only=True)
 class WorkspaceConfig:
+    """One of a bot's `workspaces`."""
+
     folder: Path
     write: bool = False
     shell: bool = False
@@ -81,6 +93,8 @@ class WorkspaceConfig:
 
 @frozen(kw_only=True)
 class BotConfig:
+    """A `[bots.NAME]` table."""
+
     instructions: str | None = None
     model: Name | None = None
     workspaces: list[WorkspaceConfig] = Factory(list)
@@ -92,6 +106,8 @@ class BotConfig:
 
 @frozen(kw_only=True)
 class ChannelConfig:
+    """A `[channels.NAME]` table."""
+
     bots: list[Name] = Factory(list)
     humans: list[Name] = Factory(list)
 
@@ -108,6 +124,8 @@ class AccountConfig:
 
 @frozen(kw_only=True)
 class FeishuConfig(AccountConfig):
+    """A `[providers.NAME]` table for a `FeishuProvider`."""
+
     kind: Literal["feishu"]
     app_id: Name
     app_secret_env: Variable
@@ -121,6 +139,8 @@ class FeishuConfig(AccountConfig):
 
 @frozen(kw_only=True)
 class WebhookConfig(AccountConfig):
+    """A `[providers.NAME]` table for a `WebhookProvider`."""
+
     kind: Literal["webhook"]
     secret_env: Variable
     url: str | None = None
@@ -134,7 +154,7 @@ class WebhookConfig(AccountConfig):
 
 @frozen(kw_only=True)
 class CustomConfig(AccountConfig):
-    """`factory` is called with `name=`, and returns a provider of the application's own."""
+    """A `[providers.NAME]` table for the application's own provider, which `factory(name=...)` returns."""
 
     kind: Literal["custom"]
     factory: ImportPath
@@ -142,12 +162,16 @@ class CustomConfig(AccountConfig):
 
 @frozen(kw_only=True)
 class ListenConfig:
+    """The `[listen]` table, which says where webhooks are received."""
+
     address: Name = Name("127.0.0.1")
     port: Port = Port(8080)
 
 
 @frozen(kw_only=True)
 class InspectorConfig:
+    """The `[inspector]` table."""
+
     enabled: bool = True
     port: Port = Port(0)
 
@@ -158,6 +182,8 @@ ProviderConfig = FeishuConfig | WebhookConfig | CustomConfig
 
 @frozen(kw_only=True)
 class ServeConfig:
+    """The whole file."""
+
     profile: Path
     engine: EngineConfig
     bots: dict[Name, BotConfig]

@@ -1,4 +1,4 @@
-"""How a mistake in the file is told: by its key, as TOML spells it, and never by a value, which may be a secret."""
+"""The refusals for mistakes in the file. Each names a key as TOML spells it, and never a value, which may be secret."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def unreadable(problem: str) -> Refused:
 
 
 def raise_all(mistakes: Iterable[Refused]) -> None:
-    """Tell them in one go, so that mending a file takes one round."""
+    """Raise the mistakes, if any, as one refusal, so that mending a file takes one round."""
     if found := list(mistakes):
         raise Refused(_CODE, "\n".join(each.message for each in found), details=found[0].details)
 
@@ -48,7 +48,7 @@ def hint(word: str, choices: Iterable[str]) -> str:
 
 @contextmanager
 def blaming(*key: str | int, table: AttrsInstance | None = None) -> Iterator[None]:
-    """Lay a refusal in the block at this key; or, if it is about one option of `table`, at that option's."""
+    """Make a refusal in the block name this key or, if it is about one option of `table`, that option's key."""
     try:
         yield
     except Refused as refusal:

@@ -1,4 +1,4 @@
-"""From the file's text to a `ServeConfig`. No value is coerced, and no key is passed over."""
+"""The reader that turns the file into a `ServeConfig`. No value is coerced, and no key is passed over."""
 
 import re
 import tomllib
@@ -25,7 +25,7 @@ Hook = Callable[[Any, Any], Any]
 
 
 class _WrongValue(ValueError):
-    """Its arguments are the problem, and then the steps to the key that has it, if that is further in."""
+    """The error for a wrong value. Its arguments are the problem, then the path to the key if that is further in."""
 
 
 def read_config(file: Path) -> ServeConfig:
@@ -141,7 +141,7 @@ def _mistakes_in(error: BaseException, key: Key) -> Iterator[Refused]:
 
 
 def _contradictions(config: ServeConfig, file: Path) -> Iterator[Refused]:
-    """What is wrong only beside something else. It is found before the profile is touched."""
+    """Yield the mistakes that involve more than one key. They are found before the profile is touched."""
     if not config.bots:
         yield mistake(("bots",), "is empty. Add a table such as [bots.ada]")
     if not 1 <= config.assignment_limit <= MAX_ASSIGNMENT_LIMIT:

@@ -1,4 +1,4 @@
-"""What a `ServeConfig` grants, in lines for the person who wrote it."""
+"""A summary of what a `ServeConfig` grants, for the person who wrote it."""
 
 from collections.abc import Iterator
 

@@ -10,6 +10,8 @@ from attrs import define
 
 @define
 class _Timer:
+    """A timer of a `VirtualClock`. It has no callback once it is cancelled."""
+
     callback: Callable[[], object] | None
 
     def cancel(self) -> None:
@@ -17,7 +19,7 @@ class _Timer:
 
 
 class VirtualClock:
-    """Pass it as `Host.open(..., clock=)`. Digests, retries and the grace of a stop then wait for `advance`."""
+    """A clock for `Host.open(..., clock=)`. Digests, retries and the grace of a stop then wait for `advance`."""
 
     def __init__(self, start: float = 1_800_000_000.0) -> None:
         self._now = start
@@ -45,7 +47,7 @@ class VirtualClock:
         self._now = end
 
     def next_timer(self) -> float | None:
-        """The seconds until the next timer, or None if none is set."""
+        """Return the seconds until the next timer, or None if none is set."""
         while self._timers and self._timers[0][2].callback is None:
             heapq.heappop(self._timers)
         return self._timers[0][0] - self._now if self._timers else None

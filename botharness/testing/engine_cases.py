@@ -36,13 +36,13 @@ either_role = pytest.mark.parametrize("session", [ASSIGNMENT, ORCHESTRATOR], ids
 
 
 class EngineConformance:
-    """Subclass this under a name that starts with `Test`, and override `make_engine`."""
+    """The tests that every engine must pass. Subclass it as `Test...`, and override `make_engine`."""
 
     pytestmark = pytest.mark.asyncio
 
     @pytest.fixture
     def make_engine(self) -> MakeEngine:
-        """A callable that returns a new engine whose agents are puppets. It is pickled, to run in another process."""
+        """Return a maker of engines whose agents are `puppet`. It is pickled, to run in another process."""
         raise NotImplementedError("Override the `make_engine` fixture.")
 
     @pytest_asyncio.fixture

@@ -1,4 +1,4 @@
-"""A real process that runs an engine and dies of SIGKILL at a chosen stage of a delivery."""
+"""A real process that runs an engine and dies of SIGKILL at a chosen point of a delivery."""
 
 import asyncio
 import multiprocessing
@@ -15,7 +15,7 @@ from .engine_script import Cue
 
 
 class Moment(StrEnum):
-    """The stages of one run: followup `a` starts a turn, steer `b` enters its second step, and it ends."""
+    """A point at which to kill a run, in which followup `a` starts a turn and steer `b` enters its second step."""
 
     DELIVERING = "delivering"
     ACCEPTED = "accepted"
@@ -37,7 +37,7 @@ _AT_EVENT = {
 
 
 async def crash(make_engine: Callable[[], Engine], folder: Path, moment: Moment) -> list[EngineEvent]:
-    """Play that run in a new process up to `moment`, and return the events that it emitted before it died."""
+    """Run an engine in a new process, kill it at `moment`, and return the events that it had emitted."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_run_until_killed, args=(make_engine, folder, moment, sender))
@@ -57,6 +57,8 @@ async def crash(make_engine: Callable[[], Engine], folder: Path, moment: Moment)
 
 def _run_until_killed(make_engine: Callable[[], Engine], folder: Path, moment: Moment, sender: Connection) -> None:
     class KilledHost(Stage):
+        """A fake Host that kills its own process at `moment`."""
+
         def reach(self, now: Moment | None) -> None:
             if now is moment:
                 sender.send(self.events)

@@ -1,4 +1,4 @@
-"""The Host that the conformance kit plays: it holds each of the puppet's calls open until a test gives the cue."""
+"""The fake Host of the conformance kit. It keeps each call of the scripted agent open until the test answers it."""
 
 import asyncio
 import threading
@@ -51,7 +51,7 @@ _MODES = {
 
 
 def delivery(name: str, primitive: Primitive = Primitive.FOLLOWUP, session: Snapshot = ASSIGNMENT) -> Delivery:
-    """A delivery with the id `name`, of one item that bears `name` as its mark."""
+    """Return a delivery with the id `name`, of one item that bears `name` as its mark."""
     text, sender = f"[[{name}]] Grüße, 世界 🙂", Actor("bob", ActorKind.BOT)
     fields: dict[str, Any] = {"id": f"item-{name}", "text": text, "preview": text, "cause_id": None, "root_id": "m1"}
     item: Item
@@ -64,7 +64,7 @@ def delivery(name: str, primitive: Primitive = Primitive.FOLLOWUP, session: Snap
 
 @frozen
 class OpenCall:
-    """The puppet, waiting for its cue. `seen` holds the marks of the input that it got since its last call."""
+    """A call of the scripted agent that awaits its answer. `seen` has the marks of the input since its last call."""
 
     call: ToolCall
     seen: list[str]
@@ -78,7 +78,7 @@ class OpenCall:
 
 
 class Stage:
-    """An `EngineHost` for one engine. It records the events, and notes each one that breaks their order."""
+    """A fake `EngineHost` for one engine. It records the events, and notes each one that breaks their order."""
 
     def __init__(self, folder: Path, engine: Engine) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -154,11 +154,11 @@ class Stage:
 
     async def open_call(self, session: Snapshot = ASSIGNMENT) -> OpenCall:
         while not isinstance(news := await self._next(session), OpenCall):
-            assert not isinstance(news, RunEnded), f"The run ended with no call from the puppet: {self.events}"
+            assert not isinstance(news, RunEnded), f"The run ended with no call from the agent: {self.events}"
         return news
 
     async def finish(self, session: Snapshot = ASSIGNMENT) -> list[list[str]]:
-        """Cue `say` until the run ends, and return what the puppet had seen at each call."""
+        """Answer `say` until the run ends, and return what the agent had seen at each call."""
         seen = []
         while not isinstance(news := await self._next(session), RunEnded):
             if isinstance(news, OpenCall):
@@ -175,11 +175,11 @@ class Stage:
         return [event for event in self.events if isinstance(event, kind) and event.session_id == session.session_id]
 
     def turns(self, session: Snapshot = ASSIGNMENT) -> list[list[str]]:
-        """The input of each turn."""
+        """Return the input of each turn."""
         return [list(event.delivery_ids) for event in self.emitted(TurnStarted, session)]
 
     async def history(self, session: Snapshot = ASSIGNMENT) -> list[str]:
-        """The marks in the Session's log, sorted."""
+        """Return the marks in the Session's log, sorted."""
         entries = await self.engine.read(session.session_id, None, 1000)
         return sorted(mark for entry in entries for mark in marks_in(entry.text))
 

@@ -1,11 +1,11 @@
-"""The conformance kit: the tests that every engine must pass, and the agent that acts them out.
+"""The conformance kit: the tests that every engine must pass, and the scripted agent that they use.
 
     class TestMyEngine(EngineConformance):
         @pytest.fixture
         def make_engine(self):
             return functools.partial(MyEngine, agent=puppet)
 
-The kit plays the Host. It learns what the agent saw, and tells it what to do, through one tool call,
+The kit stands in for the Host. It learns what the agent saw, and tells it what to do, through one tool call,
 so the agent may be a function, a model or a remote worker, and no test waits on a timer.
 """
 

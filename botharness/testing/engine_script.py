@@ -1,4 +1,4 @@
-"""The agent of the conformance kit. An engine that runs no Python agents supplies one that behaves alike."""
+"""The scripted agent of the conformance kit. An engine that runs no Python agents supplies one that behaves alike."""
 
 import re
 from enum import StrEnum
@@ -9,10 +9,10 @@ LAST_WORDS = "That is all. 再见 🙂"
 
 
 class Cue(StrEnum):
-    """What the puppet is to do next. It comes as the `text` of the result of `inbox_read`."""
+    """An instruction to the scripted agent. It comes as the `text` of the result of `inbox_read`."""
 
     STEP = "step"
-    """Take a step, and ask for the next cue."""
+    """Take a step, and call again."""
     SAY = "say"
     """End the turn with `LAST_WORDS`."""
     FAIL = "fail"
@@ -22,12 +22,12 @@ class Cue(StrEnum):
 
 
 def marks_in(text: str) -> list[str]:
-    """The names in double brackets. The text of each of the kit's items holds one."""
+    """Return the names in double brackets. The text of each of the kit's items holds one."""
     return re.findall(r"\[\[([\w-]+)\]\]", text)
 
 
 async def puppet(turn: Turn) -> str | None:
-    """Call `inbox_read` with the marks of the new input as its `id`, and follow the cue. A refusal means `step`."""
+    """Run a scripted turn: call `inbox_read` with the new input's marks, and obey the `Cue`. A refusal means `step`."""
     items = turn.items
     while True:
         seen = " ".join(mark for item in items for mark in marks_in(item.text))

@@ -21,14 +21,14 @@ class Hold:
         self._verdict: asyncio.Future[bool] = loop.create_future()
 
     async def reached(self) -> Delivery:
-        """Wait until a delivery is held here."""
+        """Wait until a delivery is stopped here, and return it."""
         return await asyncio.shield(self._delivery)
 
     def release(self) -> None:
         self._verdict.set_result(True)
 
     def refuse(self) -> None:
-        """End it as a proven failure. Only for one that is held before its acceptance."""
+        """End the delivery as a proven failure. Only for one that was stopped before its acceptance."""
         self._verdict.set_result(False)
 
     async def _wait(self, delivery: Delivery) -> None:
@@ -38,7 +38,7 @@ class Hold:
 
 
 class FaultyEngine:
-    """Each `*_next` call claims one coming delivery to a Session of that role, in the order of the calls.
+    """An engine that breaks deliveries on request. Each `*_next` call claims the next to a Session of its role.
 
     `deliveries` lists every attempt. While `blind` is true, every lookup answers `unknown`.
     """
@@ -51,11 +51,11 @@ class FaultyEngine:
         self._doubted: set[str] = set()
 
     def refuse_next(self, *, role: str = Role.ASSIGNMENT) -> None:
-        """A proven failure: the engine says that it did not accept the delivery."""
+        """Make the next delivery a proven failure: the engine says that it did not accept it."""
         self.hold_next(role=role).refuse()
 
     def doubt_next(self, *, accepted: bool = False, role: str = Role.ASSIGNMENT) -> None:
-        """The connection breaks, and the engine cannot say what it got. `accepted` is what really happened."""
+        """Break the next delivery so that the engine cannot say what it got. `accepted` is what really happened."""
         self._faults[Role(role)].append(partial(self._doubt, accepted))
 
     def hold_next(self, *, accepted: bool = False, role: str = Role.ASSIGNMENT) -> Hold:
@@ -114,7 +114,7 @@ class FaultyEngine:
 
 
 class _GatedHost:
-    """The Host as the engine sees it. Nothing from a Session that is cut off gets through."""
+    """The Host as the wrapped engine sees it. Nothing from a disconnected Session gets through."""
 
     def __init__(self, host: EngineHost) -> None:
         self._host = host
@@ -127,7 +127,7 @@ class _GatedHost:
         self._disconnected[session_id] = [], asyncio.Event()
 
     def reconnect(self, session_id: str) -> list[EngineEvent]:
-        """Returns the events that were kept back."""
+        """Let the Session through again, and return the events that were kept back."""
         events, reconnected = self._disconnected.pop(session_id)
         reconnected.set()
         return events

@@ -39,6 +39,8 @@ AWKWARD = (
 
 @pytest.mark.asyncio
 class _HostFixture:
+    """The base of the kit's classes, whose `host` fixture starts the provider on a `RecordingHost`."""
+
     @pytest_asyncio.fixture
     async def host(self, service: Service) -> AsyncIterator[RecordingHost]:
         host = RecordingHost()
@@ -49,14 +51,14 @@ class _HostFixture:
 
 
 async def _incoming_route(service: Service, thread_id: str | None = None, chat_id: str = "chat_1") -> ReplyRoute:
-    """The route back to a message that has just come."""
+    """Deliver a new message, and return the route back to it."""
     message = sample_message(chat_id=chat_id, thread_id=thread_id, direct=thread_id is None)
     assert await service.deliver(message)
     return message.route
 
 
 class ProviderConformance(_HostFixture):
-    """What every provider that can reply must do. Needs a `service` fixture that is a `Service`."""
+    """The tests for every provider that can reply. They need a `service` fixture that is a `Service`."""
 
     async def test_message_arrives_as_it_was_said(self, service: Service, host: RecordingHost) -> None:
         message = sample_message(AWKWARD)
@@ -212,7 +214,7 @@ class ProviderConformance(_HostFixture):
 
 
 class RevisionConformance(_HostFixture):
-    """For a provider that hears of edits and recalls."""
+    """The tests for a provider that hears of edits and recalls."""
 
     async def test_revisions_arrive_even_before_their_message(self, service: Service, host: RecordingHost) -> None:
         message = sample_message(direct=False)
@@ -225,7 +227,7 @@ class RevisionConformance(_HostFixture):
 
 
 class AttachmentConformance(_HostFixture):
-    """For a provider that receives files. Its `service` is an `AttachmentService`."""
+    """The tests for a provider that receives files. Their `service` is an `AttachmentService`."""
 
     async def test_file_is_fetched_only_when_asked_and_within_the_limit(
         self, service: AttachmentService, host: RecordingHost
@@ -247,7 +249,7 @@ class AttachmentConformance(_HostFixture):
 
 
 class IngressConformance(_HostFixture):
-    """For a provider that is a `WebhookIngress`. Its `service` is an `IngressService`."""
+    """The tests for a provider that is a `WebhookIngress`. Their `service` is an `IngressService`."""
 
     @pytest.fixture
     def ingress(self, service: IngressService) -> WebhookIngress:

@@ -1,4 +1,4 @@
-"""What stands on either side of a provider under test: a Host that records, and the service that it talks to."""
+"""The fakes on either side of a provider under test: a Host that records, and the service that it talks to."""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
@@ -13,7 +13,7 @@ from ..values.clock import Clock, SystemClock
 
 
 class Fault(StrEnum):
-    """What the service does to a send."""
+    """A way for the service to fail a send."""
 
     RATE_LIMIT = "rate-limit"
     """Posts nothing, and asks for a wait of 7 seconds."""
@@ -33,14 +33,14 @@ class Posted:
 
 
 class Service(Protocol):
-    """A fake of the far side, with a provider that is pointed at it and not yet started."""
+    """A fake of the messaging service, with a provider that is pointed at it and not yet started."""
 
     @property
     def provider(self) -> Provider: ...
 
     @property
     def secrets(self) -> Collection[str]:
-        """All that must stay out of logs, reasons and `repr`."""
+        """The values that must stay out of logs, reasons and `repr`."""
 
     @property
     def posted(self) -> Sequence[Posted]: ...
@@ -53,17 +53,21 @@ class Service(Protocol):
 
 
 class AttachmentService(Service, Protocol):
+    """A `Service` that can also deliver files."""
+
     @property
     def downloads(self) -> int:
-        """How many times a file was asked for."""
+        """The number of times that a file was asked for."""
 
     async def deliver_file(self, name: str, content: bytes) -> bool:
         """Deliver a message that carries one file."""
 
 
 class IngressService(Service, Protocol):
+    """A `Service` that can also make signed webhook requests."""
+
     def request(self, event: InboundEvent, *, age: float = 0) -> tuple[Mapping[str, str], bytes]:
-        """The headers and body of the webhook for `event`, as if signed `age` seconds ago."""
+        """Return the headers and body of the webhook for `event`, as if signed `age` seconds ago."""
 
 
 class RecordingHost:
@@ -86,7 +90,7 @@ class RecordingHost:
 
 
 def sample_message(text: str = "Hello", **changes: Any) -> InboundMessage:
-    """A direct message with a new id. Its sender is named by id, as not every service tells names."""
+    """Return a direct message with a new id. Its sender is named by id, as not every service tells names."""
     message = InboundMessage(
         message_id=f"m_{uuid4().hex}",
         chat_id="chat_1",

@@ -6,7 +6,7 @@
             async with MyFakeService() as fake:
                 yield fake
 
-The kit plays the Host, and your `Service` plays the far side. Add `RevisionConformance`,
+The kit fakes the Host, and your `Service` fakes the far side. Add `RevisionConformance`,
 `AttachmentConformance` and `IngressConformance` as bases for what else the provider does.
 """
 

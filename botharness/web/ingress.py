@@ -22,7 +22,7 @@ _STATUS = {"no-webhook": 404, "too-slow": 408, "too-large": 413, "cut-off": 400}
 
 
 def ingress(providers: Iterable[Provider], *, read_seconds: float = READ_SECONDS) -> Starlette:
-    """An app that takes `POST /NAME` for each of these providers. Serve it, or mount it under any path.
+    """Return an app that takes `POST /NAME` for each of these providers. Serve it, or mount it under any path.
 
     It can be made before the Host is open: until a provider is connected, its requests get 503.
     The Host must run in the same event loop.

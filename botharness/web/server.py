@@ -1,4 +1,4 @@
-"""Runs an ASGI app beside a Host, in the loop that is already running.
+"""The server that runs an ASGI app beside a Host, in the event loop that is already running.
 
 uvicorn expects to own the process: it takes over signals and logging, and exits when it
 cannot bind. Here the caller keeps all three, so that several apps and a Host stop in order.
@@ -20,6 +20,8 @@ GRACE_SECONDS = 5
 
 
 class _GuestServer(uvicorn.Server):
+    """A uvicorn server that leaves signals to the application."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield

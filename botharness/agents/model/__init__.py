@@ -1,4 +1,4 @@
-"""Agents that are run by a language model, through pydantic-ai."""
+"""The agent whose turns a language model takes, through pydantic-ai. Needs the `ai` extra."""
 
 from ...errors import needs_extra
 

@@ -1,4 +1,4 @@
-"""`ModelAgent`: an agent function whose turns a language model takes. It needs a `Turn` and nothing else."""
+"""The home of `ModelAgent`, which checks the options and sets up the model's loop for each turn."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -31,7 +31,7 @@ _CLIENT_TIMEOUT = 600
 
 
 class ModelAgent:
-    """Either agent of an engine, run by any pydantic-ai model.
+    """An agent, for either role, whose turns any pydantic-ai model takes.
 
     `model` is a model or a name such as "openai:gpt-5". `models` are the others that a bot or an
     Assignment may name: a list of names, or a mapping from your own names. `tools` takes functions,
@@ -124,7 +124,7 @@ def _resolved(model: Model | str) -> Model:
 
 
 def _secrets_of(models: Iterable[Model]) -> Iterator[tuple[str, str]]:
-    """pydantic-ai has no accessor for a key, but the clients of the providers' SDKs agree on these names."""
+    """Yield the models' keys and headers. pydantic-ai has no accessor, but the SDKs' clients agree on these names."""
     for model in models:
         client = getattr(model, "client", None)
         yield from ((name, getattr(client, name, "")) for name in ("api_key", "auth_token"))

@@ -25,6 +25,8 @@ logger = logging.getLogger("botharness.model")
 
 @frozen
 class AppTools:
+    """The application's tools and MCP servers, opened for one turn."""
+
     _tools: ToolManager[Turn]
     _credentials: Credentials
 
@@ -33,7 +35,7 @@ class AppTools:
         return self._tools.tool_defs
 
     async def call(self, call: ToolCallPart) -> tuple[str, Sequence[Any]]:
-        """The result as text, and any images or documents in it. Raises `Refused`."""
+        """Run a call, and return its result as text, with any images or documents in it. Raises `Refused`."""
         try:
             result = await self._tools.handle_call(call)
             if isinstance(result, ToolReturn):
@@ -61,7 +63,7 @@ class AppTools:
 
 @asynccontextmanager
 async def opened(toolset: AbstractToolset[Turn] | None, requests: Requests) -> AsyncIterator[AppTools | None]:
-    """The tools for one turn. They are listed once, so that its requests share a prefix."""
+    """Open the tools for one turn. They are listed once, so that its requests share a prefix."""
     if toolset is None:
         yield None
         return

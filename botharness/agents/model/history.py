@@ -1,10 +1,8 @@
-"""The messages that a model is shown: the latest part of all that the Session log holds.
+"""The messages that a model is shown: a window on the latest part of the Session log.
 
-A message is appended to the log before anything acts on it, and is never rewritten. Each record starts
-with the length of the window that ends in it, so a turn reads that window and nothing older, and with
-the id of the last item that the model was told of.
-When the window is full, its older half goes at once: between two cuts each request extends the one
-before, which is what a provider's prompt cache needs.
+A message is logged before anything acts on it, and is never rewritten. Each record starts with the window's length,
+so that a turn reads nothing older, and with the id of the last item that the model has seen. A full window drops its
+older half at once, so between two cuts each request extends the one before, as a provider's prompt cache needs.
 """
 
 import asyncio
@@ -34,6 +32,8 @@ _NOTHING = "-"
 
 @frozen
 class _Entry:
+    """A message in the window, with its size in characters."""
+
     message: ModelMessage
     size: int
 
@@ -43,7 +43,7 @@ class _Entry:
 
 
 class History:
-    """One agent's window, for one turn. `limit` is in characters of stored messages."""
+    """The window of messages that one agent is shown in one turn. `limit` is in characters of stored messages."""
 
     def __init__(self, port: TurnPort, limit: int, author: str) -> None:
         self._port = port
@@ -57,7 +57,7 @@ class History:
 
     @classmethod
     async def load(cls, port: TurnPort, limit: int) -> Self:
-        """The main agent's window, as its last turn left it."""
+        """Load the main agent's window, as its last turn left it."""
         history = cls(port, limit, "model")
         for last in await port.recall(history._message_kind, 1):
             length, told, _ = last.split(" ", 2)
@@ -89,7 +89,7 @@ class History:
             await self._port.record(self._message_kind, records)
 
     async def window(self) -> list[ModelMessage]:
-        """What to send now. Neighbouring requests are joined, since some providers want all results in one."""
+        """Return the messages to send. Neighbouring requests are joined, as some providers want all results in one."""
         if self._size() > self._limit:
             await self.cut()
         messages: list[ModelMessage] = [ModelRequest([UserPromptPart(self._recap)])] if self._recap else []
@@ -122,7 +122,7 @@ class History:
         return sum(entry.size for entry in self._entries)
 
     def _dropped_inputs(self) -> list[str]:
-        """What this turn was told and the window has lost: its opening, and as much of the latest as fits."""
+        """Return this turn's inputs that the window has lost: the first, and as many of the latest as fit."""
         kept = {id(entry) for entry in self._entries}
         dropped = [text for entry, text in self._turn_inputs if id(entry) not in kept]
         while len(dropped) > 2 and sum(map(len, dropped[1:])) > self._limit // 4:

@@ -34,7 +34,7 @@ SUBAGENTS_AT_ONCE = 4
 
 
 class _Loop:
-    """What the main agent and a subagent have in common."""
+    """The part of a model's loop that the main agent and a subagent have in common."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class _Loop:
         await self.history.add_input(self.requests.credentials.hidden_in(text), items)
 
     async def step(self) -> ModelResponse:
-        """One request, and all the calls in its response."""
+        """Make one request, and run all the calls in its response."""
         response = await self.requests.respond(self.history, self._parameters)
         # Providers refuse a history with an empty message in it. An Orchestrator's plain text reaches no one,
         # and a small model that sees it there imitates it, and stops calling tools.
@@ -110,7 +110,7 @@ class _Loop:
 
 
 class MainLoop(_Loop):
-    """The Session's own agent, which takes steers and calls the Host."""
+    """The loop of a Session's main agent, which takes steers and calls the Host."""
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ class MainLoop(_Loop):
 
 
 class _Subagent(_Loop):
-    """Works under its parent's grant and caps. It ends with the call that started it, and is never resumed."""
+    """The loop of a subagent, under its parent's grant and caps. It ends with the call that started it."""
 
     def __init__(self, parent: MainLoop, id: str) -> None:
         history = History(parent.turn.port, parent.requests.limits.history_chars, "subagent")

@@ -29,6 +29,8 @@ logger = logging.getLogger("botharness.model")
 
 @frozen(kw_only=True)
 class Limits:
+    """The caps, timeout and retries that a `ModelAgent` was given."""
+
     max_steps: int
     max_tokens: int
     request_timeout: float
@@ -38,7 +40,7 @@ class Limits:
 
 @define
 class Requests:
-    """The way to the model for one turn. Its subagents share it, and so share the caps."""
+    """The sender of one turn's requests to its model. The turn's subagents share it, and so share the caps."""
 
     turn: Turn
     model: Model
@@ -51,7 +53,7 @@ class Requests:
         self._budget = TurnBudget(self.turn, self.limits.max_steps, self.limits.max_tokens)
 
     async def respond(self, history: History, parameters: ModelRequestParameters) -> ModelResponse:
-        """The model's next response. Raises `Refused`."""
+        """Return the model's next response. Raises `Refused`."""
         self._budget.take_step()
         response = await self._with_retries(history, parameters)
         self._budget.spend(response.usage.input_tokens, response.usage.output_tokens)
@@ -97,7 +99,7 @@ class Requests:
 
 
 def explain(error: BaseException, model: Model, credentials: Credentials) -> Refused:
-    """A failed request, as one line that holds no credential."""
+    """Turn a failed request into a refusal of one line that holds no credential."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[-1]
     server = credentials.hidden_in_error(f"The server at {model.base_url}" if model.base_url else "The provider")
@@ -141,7 +143,7 @@ _TRANSIENT = (
 
 
 def _well_formed(part: ModelResponsePart) -> ModelResponsePart:
-    """A model can emit half a surrogate pair, which could be neither stored nor sent back."""
+    """Mend any half of a surrogate pair, which a model can emit but which could be neither stored nor sent back."""
     if isinstance(part, TextPart | ThinkingPart):
         return replace(part, content=well_formed(part.content))
     if isinstance(part, ToolCallPart):

@@ -29,7 +29,7 @@ __all__ = [
 
 
 def workspace_tools(grant: WorkspaceGrant | None) -> tuple[type[WorkspaceTool], ...]:
-    """The tools to offer under `grant`. Each has `tool_name`, `description()` and `json_schema()`."""
+    """Return the tools to offer under `grant`. Each has `tool_name`, `description()` and `json_schema()`."""
     return tuple(tool for tool in WORKSPACE_TOOLS.values() if grant and tool.allowed_by(grant))
 
 

@@ -1,4 +1,4 @@
-"""What the Workspace tools share: their registry, and opening a path without leaving the Workspace."""
+"""The base class of the Workspace tools, and the way that they open a path without leaving the Workspace."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ WORKSPACE_TOOLS: dict[str, Any] = {}
 
 @frozen
 class Workspace:
-    """A granted folder, less the profile if that lies inside it."""
+    """A granted folder that the tools work in. If the profile lies inside it, the profile is hidden."""
 
     grant: WorkspaceGrant
     profile: Path | None
@@ -28,7 +28,7 @@ class Workspace:
 
     @contextmanager
     def opened_folder(self, folder: Path, *, create: bool = False) -> Iterator[int]:
-        """A descriptor of a resolved folder.
+        """Open a resolved folder, and yield its descriptor.
 
         It is reached one name at a time, following no link, because a shell that runs beside this
         call could swap a folder for a symlink after the path was checked.
@@ -59,5 +59,5 @@ class WorkspaceTool(Tool[Any]):
         return True
 
     async def run(self, workspace: Workspace) -> object:
-        """The tool's typed result. Raises `Refused`."""
+        """Run the tool, and return its typed result. Raises `Refused`."""
         raise NotImplementedError

@@ -31,13 +31,15 @@ _changing = threading.Lock()
 
 @frozen
 class Listing:
+    """One page of the names in a folder."""
+
     names: tuple[str, ...]
     next_offset: int | None
 
 
 @frozen
 class Matches:
-    """`complete` is false when the search stopped at its limit of matches or time."""
+    """The lines that a search found. `complete` is false if it stopped at its limit of matches or time."""
 
     matches: tuple[str, ...]
     complete: bool
@@ -45,6 +47,8 @@ class Matches:
 
 @frozen
 class Written:
+    """The path and the size in bytes of a file that was written."""
+
     path: str
     size: int
 

@@ -1,4 +1,4 @@
-"""What a sandboxed command can see: the system's programs and its Workspace, and nothing else.
+"""The sandbox of a shell command, which sees the system's programs and its Workspace, and nothing else.
 
 The sandbox starts empty and things are added to it, so a secret in a place we never thought of stays out.
 """
@@ -20,7 +20,7 @@ _FOR_NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs", "/etc/pki/tl
 
 
 def sandbox_command(workspace: Workspace) -> list[str]:
-    """The bubblewrap command line that confines whatever follows it."""
+    """Return the bubblewrap command line that confines whatever follows it."""
     grant, folder, home = workspace.grant, workspace.resolve("."), Path.home().resolve()
     program = shutil.which("bwrap")
     if program is None:

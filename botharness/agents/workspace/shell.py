@@ -26,7 +26,7 @@ _LAUNCH = ("/bin/sh", "-c", 'printf .; exec "$(command -v bash || echo /bin/sh)"
 
 @frozen
 class ShellResult:
-    """`exit_code` is None if the command was killed for taking too long."""
+    """The result of a shell command. `exit_code` is None if it was killed for taking too long."""
 
     exit_code: int | None
     timed_out: bool
@@ -85,7 +85,7 @@ class RunShell(WorkspaceTool):
 
 
 class _Output(asyncio.SubprocessProtocol):
-    """Keeps both ends of what a process prints."""
+    """A collector of a process's output, which keeps its beginning and its end."""
 
     def __init__(self) -> None:
         self.exited = asyncio.get_running_loop().create_future()

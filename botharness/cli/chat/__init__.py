@@ -83,7 +83,7 @@ async def _prepare(options: Options, terminal: Terminal, is_new: bool, host: Hos
 
 
 async def _attach_memory(host: Host, options: Options, folder: Path, terminal: Terminal) -> bool:
-    """Whether the Orchestrator had to be renewed. A Session keeps the tools and persona that it began with."""
+    """Attach the Memory, and return whether that renewed the Orchestrator, whose Session keeps its first persona."""
     persona_file = folder / "persona.md"
     is_change = options.persona is not None and not persona_file.exists()
     if options.persona is not None and not is_change:

@@ -1,4 +1,4 @@
-"""What the Human can enter: a message for the bot, or a command."""
+"""The input of a chat: messages for the bot, and commands such as /status."""
 
 import re
 
@@ -17,6 +17,8 @@ _EVENT_ID = re.compile(r"(e\d+)(?:\s+(.*))?", re.DOTALL)
 
 @frozen
 class ChatCommands:
+    """The handler of each line that the Human enters, with a method for each command."""
+
     _host: Host
     _bot: str
     _human: str
@@ -28,7 +30,7 @@ class ChatCommands:
         await self._show_unfinished()
 
     async def handle(self, line: str) -> bool:
-        """Act on one line. False if the Human is leaving."""
+        """Act on one line, and return False if the Human is leaving."""
         command = _COMMAND.fullmatch(line := line.strip())
         try:
             if command and command[1].lower() in ("quit", "exit"):

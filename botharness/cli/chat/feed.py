@@ -1,4 +1,4 @@
-"""What happens to the bot, shown as it is committed."""
+"""The output of a chat: what happens to the bot, shown as it is committed."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -25,6 +25,8 @@ _BEFORE_A_REPAIR = (Phase.IDLE, Attention.NEEDS_REPAIR, Attention.HALTED, REFUSE
 
 
 class Feed:
+    """A follower of the Host's journal, which shows one bot's messages, Assignments and failures."""
+
     def __init__(self, host: Host, bot: str, human: str, terminal: Terminal) -> None:
         self.has_failed = False
         """Whether anything came to need repair in this chat."""

@@ -1,4 +1,4 @@
-"""What the Human asked for on the command line."""
+"""The command line of `botharness chat`, as a value."""
 
 from pathlib import Path
 
@@ -7,6 +7,8 @@ from attrs import frozen
 
 @frozen(kw_only=True)
 class Options:
+    """The options that the Human gave."""
+
     model: str
     base_url: str | None
     engine: str

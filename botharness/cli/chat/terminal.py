@@ -1,4 +1,4 @@
-"""Lines in and out. On a terminal, output goes above the line being typed; on a pipe, both are plain text."""
+"""The chat's terminal. Output goes above the line being typed; on a pipe, input and output are plain text."""
 
 import asyncio
 import logging
@@ -20,6 +20,8 @@ with needs_extra("ai"):
 
 
 class Terminal:
+    """A reader of the Human's lines and a printer of labelled ones."""
+
     def __init__(self) -> None:
         self.interactive = sys.stdin.isatty() and sys.stdout.isatty()
         self._prompt: PromptSession[str] | None = PromptSession() if self.interactive else None
@@ -38,7 +40,7 @@ class Terminal:
             self._prompt.app.invalidate()
 
     def lines(self, summary: Callable[[], str]) -> AsyncIterator[str]:
-        """What the Human enters, until the input ends. `summary` is shown under the prompt."""
+        """Yield what the Human enters, until the input ends. `summary` is shown under the prompt."""
         return _typed(self._prompt, summary) if self._prompt else _piped()
 
     def _write(self, label: str, text: str, colour: str) -> None:
@@ -48,7 +50,7 @@ class Terminal:
 
 
 class _WarningHandler(logging.Handler):
-    """Shows each warning as one line with no traceback, and a run of like ones once."""
+    """A log handler that shows each warning as one line with no traceback, and a run of similar ones once."""
 
     def __init__(self, terminal: Terminal) -> None:
         super().__init__(logging.WARNING)

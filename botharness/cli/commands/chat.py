@@ -1,4 +1,4 @@
-"""`botharness chat`: its options. The work is in `botharness.cli.chat`, which is slow to import."""
+"""The `botharness chat` command: its options. The work is in `botharness.cli.chat`, which is slow to import."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""`botharness demo`."""
+"""The `botharness demo` command: its options. The work is in `botharness.cli.demo`."""
 
 from pathlib import Path
 

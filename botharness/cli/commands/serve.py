@@ -1,4 +1,4 @@
-"""`botharness serve`: its options. The work is in `botharness.serve`."""
+"""The `botharness serve` command: its options. The work is in `botharness.serve`."""
 
 from pathlib import Path
 

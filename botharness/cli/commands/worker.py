@@ -1,4 +1,4 @@
-"""`botharness worker`."""
+"""The `botharness worker` command: its options. The work is in `botharness.cli.worker`."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ import click
 )
 @click.option("--only", type=click.Choice(["orchestrator", "assignment"]), help="Take the turns of one role alone.")
 def worker(**options: Any) -> None:
-    """Play turns for a TemporalEngine, with the `orchestrator` and `assignment` that MODULE defines.
+    """Run turns for a TemporalEngine, with the `orchestrator` and `assignment` that MODULE defines.
 
     MODULE is a name such as `app.agents`, or a file such as `agents.py`. TLS and API keys come from
     Temporal's own environment variables and config file. Ctrl-C or SIGTERM gives running turns 5 s.

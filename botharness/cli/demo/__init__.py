@@ -1,1 +1,1 @@
-"""`botharness demo`: a small application of the public API, in which a bot surveys folders."""
+"""The `botharness demo` application, in which a bot surveys folders. It uses the public API alone."""

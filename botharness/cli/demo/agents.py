@@ -57,6 +57,6 @@ async def assignment(turn: Turn) -> None:
 
 
 def _names(folders: list[Path]) -> list[str]:
-    """Each folder's path from where they part, so that two of one name can be told apart."""
+    """Return each folder's path from their common parent, so that two of one name can be told apart."""
     shared = os.path.commonpath([folder.parent for folder in folders])
     return [f"{shown(os.path.relpath(folder, shared))}/" for folder in folders]

@@ -1,4 +1,4 @@
-"""The demo's story: ask for a survey, close the Host on an open question, reopen it, and answer."""
+"""The demo's scenario: ask for a survey, close the Host on an open question, reopen it, and answer."""
 
 import asyncio
 import tempfile
@@ -45,7 +45,7 @@ async def run_demo(given: Sequence[Path], *, answer: str, everything: bool) -> N
 
 @asynccontextmanager
 async def _watched_host(profile: str, screen: Screen) -> AsyncIterator[Host]:
-    """A Host with a new engine, so that only the disk links it to the last. Its watch ends when it closes."""
+    """Open a Host, and show its journal. The engine is new, so only the disk links this Host to the last."""
     watching = None
     try:
         async with Host.open(profile, engine=LocalEngine(orchestrator=orchestrator, assignment=assignment)) as host:

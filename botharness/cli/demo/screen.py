@@ -16,6 +16,8 @@ _OUTLINE = ("liveness", "ask")
 
 
 class Screen:
+    """A printer of headings and journal lines."""
+
     def __init__(self, *, everything: bool) -> None:
         self.seen = 0
         """The `seq` of the last journal line, from which the next Host's watch goes on."""

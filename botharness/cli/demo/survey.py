@@ -15,7 +15,7 @@ _NAMED = 3
 
 @define
 class Survey:
-    """`largest` and `newest` hold (measure, path) for the few files that lead."""
+    """A count of what is in a folder. `largest` and `newest` hold (measure, path) for the top few files."""
 
     root: str
     size: int = 0
@@ -43,7 +43,7 @@ class Survey:
         return ", ".join(parts)
 
     def leaders(self) -> dict[str, str]:
-        """The names of the largest files, and of the newest."""
+        """Return the names of the largest files, and of the newest."""
         return {
             order: ", ".join(shown(os.path.relpath(path, self.root)) for _, path in files) or "none"
             for order, files in (("largest", self.largest), ("newest", self.newest))
@@ -79,7 +79,7 @@ class Survey:
 
 
 def shown(name: str) -> str:
-    """A file's name as one line of plain text, whatever bytes it has."""
+    """Return a file's name as one line of plain text, whatever bytes it has."""
     return printable(os.fsencode(name).decode(errors="backslashreplace")).replace("\n", r"\n").replace("\t", r"\t")
 
 

@@ -1,4 +1,4 @@
-"""Agents on the DeepSeek Harness (DSH) runtime. Needs the `dsh` extra."""
+"""The engine that runs agents on the DeepSeek Harness (DSH) runtime. Needs the `dsh` extra."""
 
 from .engine import DshEngine
 

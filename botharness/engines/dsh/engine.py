@@ -1,4 +1,4 @@
-"""`DshEngine`: DSH takes the turns, and `LocalEngine`'s log keeps the promises that DSH does not make.
+"""The home of `DshEngine`. DSH takes the turns, and `LocalEngine`'s log keeps the promises that DSH does not make.
 
 DSH drops queued messages on a cancel, a shutdown or a crash. So deliveries are accepted into the
 profile's Session log and wait there, and the runtime is handed each one at the step that it enters.
@@ -23,7 +23,7 @@ FOLDER = "dsh"
 
 
 class DshEngine(LocalEngine):
-    """Runs every Session as a root Session of one DeepSeek Harness process, which starts with the first turn.
+    """An engine that runs every Session in one DeepSeek Harness process, which starts with the first turn.
 
     With no `base_url` the model is DeepSeek's, and `api_key` defaults to DEEPSEEK_API_KEY. A `base_url`
     is an OpenAI-style server's, unless `api` is "messages". `models` are the others that a bot or an

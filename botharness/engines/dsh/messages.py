@@ -1,4 +1,4 @@
-"""What Python and plugin.mjs say to each other."""
+"""The messages between Python and plugin.mjs. Their field names are the JSON keys on the wire."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from attrs import frozen
 
 @frozen
 class ToolSpec:
-    """A tool that `delegates` gives the plugin a task for a subagent. Calls to it run side by side."""
+    """A tool to offer the model. If it `delegates`, each call starts a subagent, and calls run side by side."""
 
     name: str
     description: str
@@ -17,13 +17,15 @@ class ToolSpec:
 
 @frozen
 class AgentSpec:
+    """The system prompt and the tools of one agent."""
+
     prompt: str
     tools: tuple[ToolSpec, ...]
 
 
 @frozen
 class SessionSpec:
-    """All that the runtime needs to create or resume a Session."""
+    """The settings from which the runtime creates or resumes a Session."""
 
     model: str
     main: AgentSpec
@@ -32,7 +34,7 @@ class SessionSpec:
 
 @frozen
 class StepRequest:
-    """A model request is next. `last_item` is the last that DSH's history holds; `compacted`, that it was just cut."""
+    """A request for a step's input. DSH's history ends at the item `last_item`, and was just cut if `compacted`."""
 
     subagent_id: str | None
     last_item: str | None = None
@@ -41,13 +43,15 @@ class StepRequest:
 
 @frozen
 class StepInput:
+    """The text that enters a step, and the id of the last item in it."""
+
     text: str = ""
     last_item: str | None = None
 
 
 @frozen
 class ToolRequest:
-    """`arguments` is JSON inside a string, so that nothing a model writes can fail the SDK's reading of the frame."""
+    """A model's call to a tool. `arguments` is JSON inside a string, so no model can break the SDK's parsing."""
 
     subagent_id: str | None
     name: str
@@ -56,12 +60,16 @@ class ToolRequest:
 
 @frozen
 class SubagentTask:
+    """The work that the plugin is to start a subagent on."""
+
     label: str
     prompt: str
 
 
 @frozen
 class ToolResponse:
+    """The result of a tool, or the task that a delegating tool hands to a subagent."""
+
     text: str = ""
     ends_turn: bool = False
     task: SubagentTask | None = None
@@ -69,6 +77,8 @@ class ToolResponse:
 
 @frozen
 class SubagentStatus:
+    """A notice that a subagent started or came to rest."""
+
     subagent_id: str
     label: str
     running: bool
@@ -76,18 +86,22 @@ class SubagentStatus:
 
 @frozen
 class UsageReport:
+    """A notice of what one model request cost."""
+
     input_tokens: int
     output_tokens: int
 
 
 @frozen
 class AgentText:
+    """A notice of the plain text in the main agent's response."""
+
     text: str
 
 
 @frozen
 class TurnResult:
-    """The agent is at rest and its log is on disk. `code` is DSH's reason for the end, or its code for a failure."""
+    """A notice that the turn is over and its log is on disk. `code` is DSH's reason, or its code for a failure."""
 
     code: str
     message: str

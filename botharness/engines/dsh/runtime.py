@@ -33,10 +33,12 @@ logger = logging.getLogger("botharness.dsh")
 
 
 class RuntimeLost(Exception):
-    """The process ended under a turn."""
+    """The error that a turn gets if the runtime's process ends while it runs."""
 
 
 class _Client(HarnessClient):
+    """The SDK's client, changed to start the process with only the environment that we give it."""
+
     def _default_launch_args(self, env: dict[str, str]) -> tuple[str, ...]:
         # The SDK hands the child a copy of our whole environment, and this is where that copy can be emptied.
         env.clear()
@@ -53,7 +55,7 @@ class _Client(HarnessClient):
 
 
 class Runtime:
-    """It starts at once and is never restarted: when it is `lost`, close it and make another."""
+    """A DSH process. It starts at once and is never restarted: when it is `lost`, close it and make another."""
 
     def __init__(self, folder: Path, settings: Settings, key: str, credentials: Credentials) -> None:
         self.lost = False

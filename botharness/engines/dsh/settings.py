@@ -1,4 +1,4 @@
-"""How a DshEngine reaches its model, and how a failure to reach it is put into words."""
+"""The settings by which a `DshEngine` reaches its model, and the refusals for when it cannot."""
 
 import os
 from enum import StrEnum
@@ -15,6 +15,8 @@ KEY_VARIABLE = "DEEPSEEK_API_KEY"
 
 
 class ModelApi(StrEnum):
+    """The protocol that a model's server speaks."""
+
     MESSAGES = "messages"
     """DeepSeek's Messages API."""
     OPENAI = "openai"
@@ -23,7 +25,7 @@ class ModelApi(StrEnum):
 
 @frozen(kw_only=True)
 class Settings:
-    """`models` starts with the default. `base_url` is None for DeepSeek's own."""
+    """The checked options of a `DshEngine`. `models` starts with the default; `base_url` is None for DeepSeek."""
 
     api: ModelApi
     base_url: str | None
@@ -39,7 +41,7 @@ class Settings:
 
 
 def key_for(base_url: str | None, api_key: str | None) -> str:
-    """DeepSeek's key is taken from the environment for DeepSeek alone, so that no other server is sent it."""
+    """Return the key to send. Only DeepSeek's own API gets the one in the environment."""
     if api_key is None:
         api_key = "" if base_url else os.environ.get(KEY_VARIABLE, "")
     if not (key := checked_key("api_key", api_key)) and not base_url:
@@ -48,7 +50,7 @@ def key_for(base_url: str | None, api_key: str | None) -> str:
 
 
 def explain(ended: TurnResult, settings: Settings, credentials: Credentials) -> Refused:
-    """A turn that DSH ended early, as one line that names the fix."""
+    """Turn the result of a turn that DSH ended early into a refusal of one line that names the fix."""
     server = f"The server at {settings.base_url}" if settings.base_url else "DeepSeek's API"
     said = clip(" ".join(credentials.hidden_in_error(well_formed(ended.message)).split()), 500)
     match ended.code:

@@ -1,4 +1,4 @@
-"""One turn on the runtime. DSH runs the loop; what enters each step, and what each call does, is decided here."""
+"""The Python side of a turn on DSH. DSH runs the loop, and asks here for each step's input and each call's result."""
 
 import json
 from collections.abc import Sequence
@@ -27,6 +27,8 @@ _NORMAL_ENDS = ("completed", "SILENT")
 
 
 class DshTurn:
+    """One turn on the DSH runtime, which answers the plugin's requests until the turn ends."""
+
     def __init__(self, turn: Turn, settings: Settings, credentials: Credentials) -> None:
         self._turn = turn
         self._settings = settings
@@ -34,7 +36,7 @@ class DshTurn:
         self._other_models = settings.models[1:]
         self._undecided = prompts.UndecidedItems(turn.items, turn.committed)
         self._note: str | None = None
-        """Words of ours that lead the next step's input."""
+        """A note from us that goes before the next step's input."""
         self._opened = False
         self._words = ""
         self._budget = model_turn.TurnBudget(turn, settings.max_steps, settings.max_tokens)

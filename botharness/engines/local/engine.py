@@ -1,4 +1,4 @@
-"""`LocalEngine`: accepts deliveries into its log, and keeps a `Run` for each Session that has work."""
+"""The home of `LocalEngine`, which accepts deliveries into its log and keeps a `Run` for each busy Session."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ logger = logging.getLogger("botharness.engine")
 
 
 class LocalEngine:
-    """Runs two async functions of a `Turn` in this process. A Session at rest has no task, and nothing in memory.
+    """An engine that runs two async functions of a `Turn` in this process. A Session at rest takes no memory.
 
     `models` is the names that an Assignment may ask for; by default its agent's `models`, or any.
     An agent that is an async context manager is entered when the Host opens, and left when it closes.

@@ -1,4 +1,4 @@
-"""`LocalEngine`'s Session log: what each Session accepted, what entered its turns, and its state."""
+"""The Session log of `LocalEngine`: what each Session accepted, what entered its turns, and its state."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -41,6 +41,8 @@ TurnStart = tuple[list[Delivery], str]
 
 
 class SessionLog(Database):
+    """The database `sessions.db`, with each Session's queue, history and state."""
+
     def __init__(self, folder: Path, profile_id: str, clock: Callable[[], float]) -> None:
         super().__init__(folder / SESSION_LOG, FORMAT)
         self._now = clock
@@ -62,7 +64,7 @@ class SessionLog(Database):
         return True
 
     def resume(self, session: Snapshot, leader: Delivery) -> TurnStart:
-        """Begin a run's first turn. All else that is queued leads its input, or for an Orchestrator is history."""
+        """Begin a run's first turn. What else is queued leads an Assignment's input; an Orchestrator only logs it."""
         id = session.session_id
         rows = self.all("SELECT id, body FROM queue WHERE session = ? ORDER BY seq", (id,))
         left = [converter.structure(json.loads(body), Delivery) for other, body in rows if other != leader.id]

@@ -34,7 +34,7 @@ _id = attrgetter("id")
 
 
 class Run:
-    """It is also the `TurnPort` of its turns. The queues mirror what the log has accepted since the run began."""
+    """The task that runs one Session's turns, and their `TurnPort`. Its queues mirror the log's since it began."""
 
     def __init__(
         self, host: EngineHost, log: SessionLog, writer: Writer, session: Snapshot, at_rest: Callable[["Run"], None]

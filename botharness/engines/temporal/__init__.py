@@ -1,4 +1,4 @@
-"""The same agents on many machines: the Host keeps every Session, and Temporal workers play its turns."""
+"""The engine that runs turns on Temporal workers, while the Host keeps every Session. Needs the `temporal` extra."""
 
 from ...errors import needs_extra
 

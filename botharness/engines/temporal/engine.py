@@ -1,4 +1,4 @@
-"""`TemporalEngine`: a `LocalEngine` whose one agent has a worker play each turn.
+"""The home of `TemporalEngine`, a `LocalEngine` whose one agent hands each turn to a worker.
 
 The queue, the Session log and the Session's state stay in the profile. Temporal carries a turn while
 it runs and keeps nothing that is needed afterwards, so its limits on history and retention bind no Session.
@@ -40,7 +40,7 @@ logger = logging.getLogger("botharness.temporal")
 
 
 class TemporalEngine(LocalEngine):
-    """Runs each turn on one of the workers that `run_worker` keeps on `task_queue`.
+    """An engine that runs each turn on one of the workers that `run_worker` keeps on `task_queue`.
 
     A turn is interrupted when its worker and the Host have been out of touch for `timeout` seconds.
     It waits for a busy worker as long as it takes, and fails if none is there for `worker_wait` seconds.
@@ -66,7 +66,7 @@ class TemporalEngine(LocalEngine):
 
 
 class _RemoteAgent:
-    """The agent. While it is entered, it serves the Host's own task queue."""
+    """An agent that hands each turn to a worker. While it is entered, it serves the Host's own task queue."""
 
     def __init__(self, client: Client, task_queue: str, timeout: float, worker_wait: float) -> None:
         self._client = client
@@ -100,7 +100,7 @@ class _RemoteAgent:
         raise Refused("temporal-error", message, retryable=True)
 
     async def _offer(self, turn: Turn) -> TurnEnded | str:
-        """How the turn ended, or why no agent ever saw it."""
+        """Offer the turn to the workers once. Return how it ended, or why no agent ever saw it."""
         remote = RemoteTurn(turn)
         self._remote_turns[remote.id] = remote
         workflow = self._spawn(self._run_workflow(turn, remote))
@@ -185,7 +185,7 @@ class _RemoteAgent:
             await self._client.get_workflow_handle(remote.workflow_id).cancel()
 
     async def _end_workflow(self, remote: RemoteTurn, workflow: asyncio.Task[str]) -> None:
-        """Leave no workflow open, since none can go on once the Host has closed."""
+        """End the turn's workflow if it is still open, since none can go on once the Host has closed."""
         if remote.ended.done():
             await _first_of(workflow, timeout=_CLOSE_SECONDS - 1)
         if workflow.cancel():
@@ -224,7 +224,7 @@ class _RemoteAgent:
         )
 
     async def _serve(self) -> None:
-        """The SDK rides out an outage by itself, but gives up on such faults as a lapsed credential."""
+        """Poll the Host's queue. The SDK rides out an outage, but not a fault such as a lapsed credential."""
         while True:
             try:
                 return await self._worker.run()

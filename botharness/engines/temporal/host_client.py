@@ -1,4 +1,4 @@
-"""A worker's end of a line: it numbers a turn's requests, and repeats each until the Host answers or is given up."""
+"""The worker's side of the requests in a remote turn. `remote_turn` is the Host's side."""
 
 import asyncio
 import logging
@@ -23,7 +23,10 @@ logger = logging.getLogger("botharness.temporal")
 
 
 class HostClient:
-    """Use it on the event loop that made it. `on_stop` is called before an answer that says to stop is returned."""
+    """A sender of one turn's requests, which numbers each and repeats it until the Host answers or is given up.
+
+    Use it on the event loop that made it. It calls `on_stop` before it returns a response that says to stop.
+    """
 
     def __init__(self, client: Client, ticket: Ticket, on_stop: Callable[[], None]) -> None:
         self._closed: asyncio.Future[Any] = asyncio.Future()

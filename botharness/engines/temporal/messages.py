@@ -1,4 +1,4 @@
-"""What a Host and a worker say to each other, and how it is cut to fit Temporal's payloads.
+"""The messages between a Host and a worker, and the way that they are cut to fit Temporal's payloads.
 
 A worker numbers the requests of a turn. Request and reply are each compressed JSON of any size, and
 travel in parts: one exchange for each part of the request, the last of which brings back the first
@@ -26,7 +26,7 @@ PART_BYTES = 250_000
 
 @frozen
 class Ticket:
-    """A turn on offer. It holds none of the turn: only the Host's leave, asked for on `line`, starts an agent."""
+    """The offer of a turn to a worker. It holds no input, which the worker asks of the `RemoteTurn` with id `line`."""
 
     host_queue: str
     line: str
@@ -35,9 +35,9 @@ class Ticket:
 
 @frozen
 class Frame:
-    """Heads part `index` of request `number`; from `parts` on, `index` counts on into the reply.
+    """The header of part `index` of request `number`. An `index` of `parts` or more asks for a part of the reply.
 
-    `player` is unique to one taking of a ticket. It has the replies to all requests below `settled`.
+    `line` is the id of the `RemoteTurn`, and `player` that of the `HostClient`, which has all replies below `settled`.
     """
 
     line: str
@@ -50,7 +50,7 @@ class Frame:
 
 @frozen
 class RpcRequest:
-    """A request: a method of `TurnPort`, or `open` or `end`, with its arguments as JSON.
+    """A worker's request: a method of `TurnPort`, or `open` or `end`, with its arguments as JSON.
 
     `asks_seen` is the stamp of the open asks that the worker holds, or None if it needs no newer ones.
     """
@@ -62,7 +62,7 @@ class RpcRequest:
 
 @frozen
 class TurnInput:
-    """The answer to `open`: all that a `Turn` is made from."""
+    """The Host's answer to `open`, from which the worker makes its `Turn`."""
 
     session: Snapshot
     delivery: Delivery
@@ -72,7 +72,7 @@ class TurnInput:
 
 @frozen
 class OrchestratorView:
-    """What an Orchestrator reads without awaiting, so it must be at hand. `asks` is None if it has not changed."""
+    """A copy of what an Orchestrator reads without awaiting. `asks` is None if they have not changed."""
 
     workspaces: tuple[WorkspaceGrant, ...]
     asks: tuple[Ask, ...] | None
@@ -81,7 +81,7 @@ class OrchestratorView:
 
 @frozen
 class RpcResponse:
-    """A reply. `refusal` is the arguments of a `Refused`. `stop` tells the worker to cancel the agent."""
+    """The Host's reply. `refusal` is the arguments of a `Refused`. `stop` tells the worker to cancel the agent."""
 
     value: Any = None
     refusal: list[Any] | None = None
@@ -91,7 +91,7 @@ class RpcResponse:
 
 @frozen
 class Part:
-    """What an exchange brings back: one of the `parts` of a reply. A receipt has no data, and a dead line no parts."""
+    """One of the `parts` of a reply. With no data it is a receipt; with no parts it says that the turn is gone."""
 
     parts: int
     data: bytes = b""
@@ -108,7 +108,7 @@ RECEIPT, TURN_GONE = Part(1), Part(0)
 
 
 def encode(value: object) -> bytes:
-    """One line of ASCII. Half a surrogate pair survives it, to be mended where the Host checks texts."""
+    """Encode `value` as one line of ASCII. Half a surrogate pair survives, to be mended where the Host checks texts."""
     return dumps(to_json(value)).encode()
 
 

@@ -21,7 +21,7 @@ _LONGEST_ARGUMENTS = 16 * MAX_TEXT_BYTES
 
 
 class RemotePort:
-    """`send` must take requests in the order given, and carry each through even if nobody waits for it."""
+    """A worker's `TurnPort`. `send` must keep requests in order, and finish each even if nobody waits for it."""
 
     def __init__(self, send: Callable[[RpcRequest], asyncio.Future[RpcResponse]]) -> None:
         self.clock: Clock = SystemClock()
@@ -92,13 +92,13 @@ class RemotePort:
 
 
 def result_type(tool: Any) -> Any:
-    """The `X` of the `Tool[X]` that `tool` derives from."""
+    """Return the `X` of the `Tool[X]` that `tool` derives from."""
     bases = (base for parent in tool.__mro__ for base in vars(parent).get("__orig_bases__", ()))
     return next((get_args(base)[0] for base in bases if get_origin(base) is Tool), Any)
 
 
 def _sendable(call: ToolCall) -> object:
-    """The arguments as they are, for the Host to check. What JSON cannot carry gets the same check here."""
+    """Return the arguments as they are, for the Host to check. Those that JSON cannot carry are checked here."""
     try:
         if len(dumps([call.name, call.arguments])) <= _LONGEST_ARGUMENTS:
             return call.arguments

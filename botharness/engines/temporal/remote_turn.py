@@ -1,7 +1,6 @@
-"""The Host's end of one remote turn: it applies a worker's requests to the turn's port, in order and once each.
+"""The Host's side of a remote turn: it applies a worker's requests to the turn's port, in order and once each.
 
-A line lives in memory, no longer than its turn. After a restart there is none to answer, so no
-request can be applied a second time by a Host that has forgotten the first.
+A `RemoteTurn` lives in memory only. A restarted Host has none to answer with, so it cannot apply a request again.
 """
 
 import asyncio
@@ -27,13 +26,15 @@ logger = logging.getLogger("botharness.temporal")
 
 @define
 class _PendingRequest:
+    """A worker's request: the parts that have come so far, and the parts of its reply once it has one."""
+
     size: int
     parts: dict[int, bytes] = Factory(dict)
     reply: asyncio.Future[list[bytes]] = Factory(asyncio.Future)
 
 
 class RemoteTurn:
-    """It belongs to the first worker that speaks on it."""
+    """A turn that is offered to the workers. It belongs to the first that sends a request for it."""
 
     def __init__(self, turn: Turn) -> None:
         self.id = uuid4().hex

@@ -1,4 +1,4 @@
-"""`run_worker`: takes turns from a task queue and plays them.
+"""The Temporal worker, which takes turns from a task queue and runs them.
 
 Agents run on the caller's event loop, as they do under `LocalEngine`. All talk with Temporal runs on
 a second loop in a thread of its own, so an agent that computes for minutes keeps its heartbeat.
@@ -110,7 +110,7 @@ async def _run_all(workers: Sequence[Worker], task_queue: str, closing: asyncio.
 
 
 class _WorkerTurn:
-    """One taking of a ticket. `play` runs on Temporal's loop, and `_run_agent` on the agents'."""
+    """A turn that this worker has taken. `run` is on Temporal's event loop, and `_run_agent` on the agents'."""
 
     def __init__(
         self, client: Client, ticket: Ticket, agents: Mapping[Role, Agent], agents_loop: asyncio.AbstractEventLoop

@@ -74,18 +74,18 @@ async def check_namespace(client: Client) -> None:
 
 
 def turn_queue(task_queue: str, role: Role) -> str:
-    """The roles queue apart, so that Assignments never take the place of an Orchestrator that would stop one."""
+    """Return a role's task queue. Each has its own, so Assignments cannot crowd out the Orchestrator."""
     return f"{task_queue}.{role}"
 
 
 def roll_call_queue(task_queue: str, role: Role) -> str:
-    """A worker whose slots are full stops polling for turns, but not this queue."""
+    """Return the queue that shows whether a role has a worker. A worker polls it even when its slots are full."""
     return f"{task_queue}.{role}.roll-call"
 
 
 @workflow.defn(name=TURN, sandboxed=False)
 class TurnWorkflow:
-    """One worker plays one turn, once."""
+    """The workflow in which one worker runs one turn, once."""
 
     @workflow.run
     async def run(self, task_queue: str, ticket: bytes, timeout: float) -> None:
@@ -106,7 +106,7 @@ class TurnWorkflow:
 
 @workflow.defn(name=EXCHANGE, sandboxed=False)
 class ExchangeWorkflow:
-    """One frame from a worker to the Host, and one back. Temporal may repeat it; the Host answers from memory."""
+    """The workflow that carries a frame to the Host and one back. If it is repeated, the Host answers from memory."""
 
     @workflow.run
     async def run(self, frame: bytes) -> bytes:
@@ -118,7 +118,7 @@ class ExchangeWorkflow:
 
 @workflow.defn(name=ROLL_CALL, sandboxed=False)
 class RollCallWorkflow:
-    """Ends well if any worker is there, however busy. Temporal's list of pollers cannot tell busy from dead."""
+    """The workflow that succeeds if any worker is there. Temporal's list of pollers cannot tell busy from dead."""
 
     @workflow.run
     async def run(self, task_queue: str, timeout: float) -> None:
@@ -172,7 +172,7 @@ async def until_cut_off(client: Client, workflow_id: str, timeout: float) -> Non
 
 
 async def terminate(client: Client, workflow_id: str, reason: str) -> None:
-    """Tidy up, if the server can be told at once. Nothing depends on it: the workflow also ends by its time limit."""
+    """End a workflow if the server can be told at once. Nothing depends on this: it also ends by its time limit."""
     with suppress(TemporalError, TimeoutError):
         async with asyncio.timeout(2):
             await client.get_workflow_handle(workflow_id).terminate(reason=reason)

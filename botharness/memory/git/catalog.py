@@ -45,6 +45,8 @@ _LAST = "\U0010ffff"
 
 
 class Catalog:
+    """A SQLite index of one repository's files, words and commits."""
+
     def __init__(self, file: Path, repo: Repository) -> None:
         self._file = file
         self._repo = repo
@@ -86,7 +88,7 @@ class Catalog:
             self._add_changes(self._add_commit(commit, mainline=True), deltas)
 
     def spellings(self, path: str) -> list[FileEntry]:
-        """The files whose paths differ from `path` at most in case and in how accents are encoded."""
+        """Return the files whose paths differ from `path` at most in case and in how accents are encoded."""
         rows = self._db.execute("SELECT path, blob, size FROM files WHERE folded = ?", (folded(path),))
         return [FileEntry(*row) for row in rows]
 
@@ -138,7 +140,7 @@ class Catalog:
         return [self._commit(commit_id) for (commit_id,) in rows]
 
     def changes(self, commit: Commit, limit: int) -> tuple[tuple[Change, ...], int]:
-        """The first changes of a commit, and how many more it has."""
+        """Return the first changes of a commit, and how many more it has."""
         seq = self.position(str(commit.id))
         self._compare("seq = ?", seq)
         rows = self._db.execute("SELECT path, kind FROM changes WHERE seq = ? ORDER BY path LIMIT ?", (seq, limit))
@@ -226,7 +228,7 @@ class Catalog:
 
 
 def searchable_text(repo: Repository, blob_id: str, size: int) -> str:
-    """A file that cannot be read is still found by its name, and reading it then says what is wrong."""
+    """Return the text to index, or none for a file that is too large. Such a file is still found by its name."""
     return "" if size > MAX_TEXT_BYTES else repo[blob_id].peel(Blob).data.decode("utf-8-sig", "replace")
 
 

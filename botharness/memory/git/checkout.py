@@ -1,8 +1,8 @@
-"""Commits into a working folder that a Human shares, so that a crash at any point loses nothing.
+"""The code that commits into a working folder which a Human shares, so that a crash at any point loses nothing.
 
 A write prepares everything in a scratch folder: objects, files, Git's index, and a record of its commit. Moving the
 branch is the one step that decides. After it come only renames, which whoever finds the scratch folder can redo.
-Git's own `index.lock` is held throughout, so a Human's `git commit` never sees the new branch with the old index.
+The write keeps Git's `index.lock` throughout, so a Human's `git commit` never sees the new branch with the old index.
 """
 
 import logging
@@ -27,7 +27,7 @@ Moves = list[tuple[Delta, Path | None]]
 
 
 class Checkout:
-    """Every method must be called within the layout's turn."""
+    """A repository's working folder, Git index and branch. Call every method inside `Layout.lock`."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -46,7 +46,7 @@ class Checkout:
         return self.repo[oid].peel(Blob).data
 
     def has_content(self, path: str, oid: Oid | None) -> bool:
-        """Whether the folder has this content at `path`, or nothing for None. Git may have converted its line ends."""
+        """Return whether the folder has this content at `path` (None: no file), whatever its line ends."""
         target = self._layout.folder / path
         if self.obstacle(path):
             return False
@@ -58,7 +58,7 @@ class Checkout:
         return target.read_bytes().replace(b"\r\n", b"\n") == data.replace(b"\r\n", b"\n")
 
     def obstacle(self, path: str) -> str | None:
-        """The part of `path` that is neither a plain folder nor, at its end, a plain file."""
+        """Return the part of `path` that is neither a plain folder nor, at its end, a plain file."""
         names = path.split("/")
         for depth in range(1, len(names) + 1):
             part = "/".join(names[:depth])

@@ -1,4 +1,4 @@
-"""What the Provider keeps inside `.git`, and the locks and flushes that make it safe.
+"""The files that the Provider keeps inside `.git`, and the locks and flushes that make them safe.
 
 libgit2 can flush for itself, but pygit2 would hold the GIL meanwhile and a slow disk would freeze the event loop.
 """
@@ -20,6 +20,8 @@ GIT_LOCK_SECONDS = 2.0
 
 
 class Layout:
+    """The paths of one repository's own files, and the lock that its Providers share."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.git = folder / ".git"

@@ -1,4 +1,4 @@
-"""Create, adopt and delete Memory Repositories. None of these knows about bots; attaching is the Host's business."""
+"""The functions that create, adopt and delete Memory Repositories. Attaching one to a bot is the Host's business."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""What a write, edit, rename or delete changes in a commit's tree, or why it may not."""
+"""The planning of a write, edit, rename or delete: what it changes in a commit's tree, or why it may not."""
 
 from unicodedata import normalize
 
@@ -18,14 +18,14 @@ from .queries import Queries, require_size
 
 @frozen
 class CommitPlan:
-    """The last delta is the file that the result names."""
+    """The subject and the changes of a commit to be made. The last delta is the file that the result names."""
 
     subject: str
     deltas: tuple[Delta, ...]
 
 
 class Planner:
-    """Plans one mutation on top of `head`. It stores blobs, so the checkout must be `writing`."""
+    """The planner of one mutation on top of `head`. It stores blobs, so the checkout must be `writing`."""
 
     def __init__(self, checkout: Checkout, catalog: Catalog, head: Commit | None) -> None:
         self._checkout = checkout
@@ -66,7 +66,7 @@ class Planner:
         return repo.create_blob(data)
 
     def _free(self, path: str, leaving: str | None = None) -> str:
-        """A new file's path, in the spelling of the folders that exist. It must not clash on any file system."""
+        """Return a new file's path, spelled as its folders are. Refuse one that would clash on any file system."""
         for other in self._catalog.spellings(path):
             if other.path != leaving or normalize("NFC", other.path) == path:
                 raise _conflict(path, f"{other.path!r} exists")
@@ -96,7 +96,7 @@ class Planner:
 
 
 def is_filtered(checkout: Checkout, path: str) -> bool:
-    """libgit2 runs no filter programs, so it would commit in the clear what git-crypt is meant to encrypt."""
+    """Return whether Git filters this path. libgit2 runs no filters, so it would commit git-crypt's files in clear."""
     return any(checkout.repo.get_attr(path, name) for name in ("filter", "working-tree-encoding"))
 
 

@@ -1,4 +1,4 @@
-"""Git's trees and commits as Memory uses them: what a commit changes, and who made it and why."""
+"""The Git trees and commits behind a Memory: what a commit changes, and who made it and why."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ _TRAILER = re.compile(r"^Memory-(\w+): (.*)$", re.MULTILINE)
 
 @frozen
 class Delta:
-    """One file's blob before and after. None is no file."""
+    """A change to one file, as its blob before and after. None is no file."""
 
     path: str
     old: Oid | None
@@ -36,7 +36,7 @@ class Delta:
 
 @frozen
 class Trailers:
-    """What a commit's trailers say. `path` and `version` are the result that its caller was given."""
+    """The `Memory-*` trailers of a commit. `path` and `version` are the result that its caller was given."""
 
     origin: CommitOrigin
     operation: str | None = None
@@ -49,7 +49,7 @@ def head_of(repo: Repository) -> Commit | None:
 
 
 def deltas_between(old: Commit | None, new: Commit | None) -> list[Delta]:
-    """The Memory files that differ. Links, submodules and files that no tool can name count as absent."""
+    """Return the Memory files that differ. Links, submodules and files that no tool can name count as absent."""
     if old is not None and new is not None:
         diff = old.tree.diff_to_tree(new.tree)
     elif only := old or new:
@@ -126,7 +126,7 @@ def _format_trailers(trailers: Trailers) -> str:
 
 
 def _escaped(value: str) -> str:
-    """`value` on one line, safe in a signature, and still readable in any script."""
+    """Escape `value` so that it is one line, safe in a signature, and still readable in any script."""
     return "".join(c if c.isprintable() and c not in "%<>" else quote(c) for c in value)
 
 

@@ -1,4 +1,4 @@
-"""The Git Provider: takes the repository's turn, repairs what a crash left, catches up with HEAD, then works."""
+"""The Git Provider. Each call locks the repository, repairs what a crash left, and catches up with HEAD first."""
 
 import logging
 from collections.abc import Callable
@@ -31,7 +31,7 @@ _QUERIES: dict[type, Callable[[Queries, Any], object]] = {
 
 
 class GitProvider:
-    """Opens the repository at its first call. Any number of Providers, in any processes, may share one."""
+    """A `MemoryProvider` on Git, which opens at its first call. Many, in any processes, may share a repository."""
 
     def __init__(self, repository: MemoryRepository) -> None:
         self.repository = repository

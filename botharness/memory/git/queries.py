@@ -1,4 +1,4 @@
-"""Read, list, search and history, all answered from what is committed."""
+"""The queries of a Memory (read, list, search and history), all answered from what is committed."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -32,12 +32,14 @@ MAX_CHANGES_SHOWN = 20
 
 
 class Queries:
+    """The reader of one repository, with a method for each query."""
+
     def __init__(self, checkout: Checkout, catalog: Catalog) -> None:
         self._checkout = checkout
         self._catalog = catalog
 
     def find(self, path: str) -> FileEntry | None:
-        """The file at a canonical path, however Git has its accents encoded."""
+        """Return the file at a canonical path, however Git has its accents encoded."""
         found = [entry for entry in self._catalog.spellings(path) if normalize("NFC", entry.path) == path]
         if len(found) > 1:
             raise Refused(
@@ -144,5 +146,5 @@ def require_size(path: str, size: int) -> None:
 def _page(
     rows: Sequence[Found], limit: int, show: Callable[[Found], Shown], cursor: Callable[[Found], str]
 ) -> Page[Shown]:
-    """`rows` has one more than `limit` if there is a next page."""
+    """Make a page of `rows`, which has one more than `limit` if there is a next page."""
     return Page(tuple(map(show, rows[:limit])), cursor(rows[limit - 1]) if len(rows) > limit else None)

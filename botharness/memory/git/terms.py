@@ -1,4 +1,4 @@
-"""Text as the search index wants it.
+"""The preparation of texts and queries for the search index.
 
 FTS5 splits words at spaces, which Chinese and Japanese do not use. Runs of those scripts are indexed as overlapping
 pairs of characters, so that a word of any length is found with no dictionary.
@@ -23,7 +23,7 @@ def indexed(text: str) -> str:
 
 
 class SearchQuery:
-    """A query's FTS5 expressions. Every term is quoted, so nothing that a user types is an operator."""
+    """A user's query as FTS5 expressions. Every term is quoted, so nothing that a user types is an operator."""
 
     def __init__(self, text: str) -> None:
         whole, pieces, self._needles = [], [], []
@@ -41,7 +41,7 @@ class SearchQuery:
         self.some = " OR ".join(dict.fromkeys(pieces))
 
     def snippet(self, text: str) -> tuple[int, str]:
-        """The number of the line that has most of the query, and the part of it around the match."""
+        """Return the number of the line that has most of the query, and the part of it around the match."""
         lines = _plain(text).split("\n")
         needles = sorted(set(self._needles), key=lambda needle: (-len(needle), needle))
         best = max(range(len(lines)), key=lambda n: sum(len(needle) for needle in needles if needle in lines[n]))
@@ -52,7 +52,7 @@ class SearchQuery:
 
 
 def _plain(text: str) -> str:
-    """Without case, accents and width."""
+    """Return `text` without differences of case, accent and width."""
     return text.lower() if text.isascii() else normalized("NFC", _ACCENTS.sub("", normalized("NFKD", text).casefold()))
 
 

@@ -1,4 +1,4 @@
-"""Calls to the Open Platform: the tenant token, and what each answer proves."""
+"""The calls to Feishu's Open Platform: the tenant token, and what each response proves."""
 
 import asyncio
 import re
@@ -53,28 +53,38 @@ _PERMANENT = {
 
 @frozen
 class _Status:
+    """The code and the message that every response has. Code 0 is success."""
+
     code: int | None = None
     msg: str | None = None
 
 
 @frozen
 class _Token:
+    """A tenant token, and the seconds until it expires."""
+
     tenant_access_token: str = field(repr=False)
     expire: float
 
 
 @frozen
 class _Bot:
+    """The app's own bot."""
+
     open_id: str
 
 
 @frozen
 class _BotInfo:
+    """The response that describes the app's bot."""
+
     bot: _Bot
 
 
 @frozen
 class _Posted:
+    """A message that Feishu has posted."""
+
     message_id: str
 
 
@@ -88,16 +98,22 @@ class Intervals:
 
 @frozen
 class Endpoint:
+    """The address and the intervals of a long connection."""
+
     URL: str = field(repr=False)
     ClientConfig: Intervals | None = None
 
 
 @frozen
 class _Wrapped(Generic[T]):
+    """A response that has its result under `data`."""
+
     data: T
 
 
 class FeishuApi:
+    """A client of the Open Platform for one app, which renews its own token."""
+
     def __init__(self, http: HttpClient, clock: Clock, *, domain: str, app_id: str, app_secret: str) -> None:
         self.http = http
         self._clock = clock
@@ -111,7 +127,7 @@ class FeishuApi:
         self._identifying = asyncio.Lock()
 
     async def own_id(self) -> str:
-        """The bot's open id, by which mentions name it. Raises `NoResponse`."""
+        """Return the bot's open id, by which mentions name it. Raises `NoResponse`."""
         async with self._identifying:
             if not self._open_id:
                 answer = await self._call("/open-apis/bot/v3/info")
@@ -119,7 +135,7 @@ class FeishuApi:
         return self._open_id
 
     async def endpoint(self) -> Endpoint:
-        """Where to open a long connection. Raises `NoResponse`."""
+        """Ask where to open a long connection. Raises `NoResponse`."""
         answer = await self._request("/callback/ws/endpoint", {"AppID": self._app_id, "AppSecret": self._app_secret})
         return self._result(answer, _Wrapped[Endpoint], "a long connection").data
 
@@ -211,7 +227,7 @@ class FeishuApi:
             raise NoResponse(f"the answer that should hold {wanted} cannot be read") from None
 
     def _describe(self, answer: HttpResponse) -> str:
-        """What Feishu said, without the secrets that its messages may quote back."""
+        """Return what Feishu said, without the secrets that its messages may quote back."""
         status = _status(answer)
         if status.code is None:
             return f"HTTP {answer.status}"

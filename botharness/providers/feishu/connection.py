@@ -25,7 +25,7 @@ _SILENT_PINGS = 2
 
 
 class LongConnection:
-    """`take` is given each event, and returns whether it may be acknowledged."""
+    """A WebSocket to Feishu that reopens itself. `take` gets each event, and returns whether to acknowledge it."""
 
     def __init__(self, name: str, api: FeishuApi, clock: Clock, take: Callable[[bytes], Awaitable[bool]]) -> None:
         self._name = name

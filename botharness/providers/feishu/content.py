@@ -1,4 +1,4 @@
-"""A message's `content`: Feishu's kinds of message to plain text, and plain text to a message that stays plain."""
+"""The conversion of Feishu's kinds of message to plain text, and of plain text to a message that stays plain."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _NODE_BYTES = len(encode(encode({"tag": "text", "text": ""})))
 
 
 def post_of(text: str) -> str:
-    """`text` as the content of a rich-text message.
+    """Return `text` as the content of a rich-text message.
 
     A `text` message has no escape, and obeys `<at>`, `<b>` and `[label](url)`. A rich-text `text` node
     is documented with no markup; in case it has some, no node holds a whole tag, link or placeholder.
@@ -59,6 +59,8 @@ class _Node:
 
 @frozen
 class _Post:
+    """The content of a rich-text message."""
+
     title: str | None = None
     content: list[list[_Node]] | None = None
     files: list[_Node] | None = None
@@ -110,7 +112,7 @@ class MessageContent:
         return self._other("image" if node.tag == "img" else node.tag or "unknown", node)
 
     def _other(self, kind: str, node: _Node) -> str:
-        """A mark where something that is not text stood. Stickers and folders cannot be downloaded."""
+        """Return a mark for something that is not text, and note it as an attachment if it can be downloaded."""
         resource, key = ("image", node.image_key) if kind == "image" else ("file", node.file_key)
         if key and kind in ("image", "file", "audio", "media"):
             locator = f"{resource}/{self._message_id}/{key}"

@@ -1,4 +1,4 @@
-"""Feishu's event envelopes as the seam's values, whichever way they arrived."""
+"""The conversion of Feishu's events to `InboundEvent`s, whichever way they arrived."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -12,6 +12,8 @@ from .content import MessageContent
 
 @frozen
 class Header:
+    """The header of an event of schema 2.0."""
+
     event_type: str
     app_id: str | None = None
     token: str | None = field(default=None, repr=False)
@@ -19,7 +21,7 @@ class Header:
 
 @frozen
 class Envelope:
-    """An event of schema 2.0 has a `header`. The URL check, and events of schema 1.0, have a `type`."""
+    """The outer object of an event. Schema 2.0 has a `header`; the URL check and schema 1.0 have a `type`."""
 
     header: Header | None = None
     event: Any = None
@@ -30,16 +32,22 @@ class Envelope:
 
 @frozen
 class _UserId:
+    """The id of a sender."""
+
     open_id: str
 
 
 @frozen
 class _MentionedId:
+    """The id in a mention, which may have no open id."""
+
     open_id: str | None = None
 
 
 @frozen
 class _Mention:
+    """A mention, whose `key` is its placeholder in the text."""
+
     key: str
     id: _MentionedId | None = None
     name: str | None = None
@@ -47,12 +55,16 @@ class _Mention:
 
 @frozen
 class _Sender:
+    """The user or the bot that sent a message."""
+
     sender_id: _UserId
     sender_type: str
 
 
 @frozen
 class _Message:
+    """A message as an event carries it. `create_time` is in milliseconds."""
+
     message_id: str
     chat_id: str
     chat_type: str
@@ -66,24 +78,30 @@ class _Message:
 
 @frozen
 class _Received:
+    """The event for a new or an edited message."""
+
     sender: _Sender
     message: _Message
 
 
 @frozen
 class _Times:
+    """The time of an edit, in milliseconds."""
+
     update_time: int
 
 
 @frozen
 class _Recalled:
+    """The event for a message that was taken back."""
+
     message_id: str
     chat_id: str
     recall_time: int
 
 
 async def event_of(envelope: Envelope, own_id: Callable[[], Awaitable[str]]) -> InboundEvent | None:
-    """None for an event that is not about a message. `own_id` is awaited only if the answer depends on it."""
+    """Convert an event, or return None if it is not about a message. `own_id` is awaited only if it is needed."""
     kind = envelope.header and envelope.header.event_type
     if kind == "im.message.recalled_v1":
         recalled = structure(envelope.event, _Recalled)

@@ -40,13 +40,13 @@ def ping(service: int) -> bytes:
 
 
 class Reassembler:
-    """Unfinished events. The oldest is forgotten when there are too many: unacknowledged, it comes again."""
+    """A buffer for events that come in pieces. When it is full it forgets the oldest, which Feishu sends again."""
 
     def __init__(self) -> None:
         self._events: dict[tuple[str, int], dict[int, bytes]] = {}
 
     def add(self, headers: dict[str, str], payload: bytes) -> bytes | None:
-        """The whole event, if this piece completes it. Raises `ValueError` for one that fits no event."""
+        """Add a piece, and return the event if it is now whole. Raises `ValueError` for a piece that fits no event."""
         count, index = int(headers.get("sum", 1)), int(headers.get("seq", 0))
         if count <= 1:
             return payload

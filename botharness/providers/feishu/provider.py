@@ -1,4 +1,4 @@
-"""One Feishu or Lark app as a provider: its options, its life, and the two ways in."""
+"""The home of `FeishuProvider`: its options, its start and close, and its two ways to receive events."""
 
 import asyncio
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _DOMAINS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.
 
 
 class FeishuProvider:
-    """A self-built app's bot. `domain` is "feishu", "lark" or a URL.
+    """A provider for the bot of a self-built Feishu or Lark app. `domain` is "feishu", "lark" or a URL.
 
     `ingress` is "long-connection", which needs no public address, or "webhook", which needs
     `encrypt_key` and `verification_token`. `max_age` is the seconds for which a signed webhook is good.
@@ -155,7 +155,7 @@ class FeishuProvider:
             raise Refused("bot-unknown", f"The bot's own id is not known yet: {problem}.", True) from None
 
     async def _prefetch_own_id(self) -> None:
-        """Ask ahead of the first mention, which also shows wrong credentials at once."""
+        """Look up the bot's id ahead of the first mention, which also shows wrong credentials at once."""
         try:
             await self._own_id()
         except Refused as refusal:

@@ -1,4 +1,4 @@
-"""Proof that a webhook request is Feishu's: its signature, its age, its encryption and its token."""
+"""The proof that a webhook request is Feishu's: its signature, its age, its encryption and its token."""
 
 import base64
 import hmac
@@ -19,17 +19,21 @@ _URL_CHECK_BYTES = 1024
 
 @frozen
 class _Encrypted:
+    """The body of a webhook request, before it is decrypted."""
+
     encrypt: str
 
 
 class WebhookVerifier:
+    """A checker and decrypter of one app's webhook requests."""
+
     def __init__(self, *, encrypt_key: str, verification_token: str, max_age: float) -> None:
         self._key = encrypt_key.encode()
         self._token = verification_token.encode()
         self._max_age = max_age
 
     def open(self, headers: Mapping[str, str], body: bytes, now: float) -> Envelope:
-        """The envelope of a signed, fresh request, or of a URL check, which Feishu does not sign."""
+        """Return the envelope of a signed, fresh request, or of a URL check, which Feishu does not sign."""
         found = {name.lower(): value.encode(errors="replace") for name, value in headers.items()}
         timestamp = found.get("x-lark-request-timestamp", b"")
         signature = sha256(timestamp + found.get("x-lark-request-nonce", b"") + self._key + body).hexdigest()
