@@ -1,1 +1,1 @@
-"""The code that runs a turn on a language model: `ModelAgent`, its prompts, and the Workspace tools."""
+"""The code that runs a turn on a language model: `ModelAgent` and the Workspace tools."""

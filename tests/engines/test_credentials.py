@@ -1,7 +1,7 @@
 import pytest
 
-from botharness.agents.credentials import HIDDEN, Credentials
-from botharness.agents.prompts import render_item, render_result
+from botharness.engines.credentials import HIDDEN, Credentials
+from botharness.engines.prompts import render_item, render_result
 from botharness.values.items import Message
 
 from .test_prompts import SAM, body

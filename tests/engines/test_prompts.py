@@ -4,7 +4,7 @@ from attrs import evolve, frozen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from botharness.agents.prompts import SHOWN_ASKS, render_input, render_item, render_result, role_prompt
+from botharness.engines.prompts import SHOWN_ASKS, render_input, render_item, render_result, role_prompt
 from botharness.engines.protocol import CommittedCall, Role, Snapshot
 from botharness.values.items import (
     Actor,

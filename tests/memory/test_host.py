@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from botharness import Actor, Host, LocalEngine, Refused
-from botharness.agents.prompts import offered_schema, render_input, role_prompt
+from botharness.engines.prompts import offered_schema, render_input, role_prompt
 from botharness.engines.protocol import ToolCall
 from botharness.memory.git import GitProvider
 from botharness.tools import MemoryEdit, MemoryHistory, MemoryRead, MemorySearch, MemoryWrite, Reply

@@ -11,14 +11,14 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset
 
+from ...engines.credentials import Credentials
+from ...engines.model_turn import unseen_items, with_standing_facts
+from ...engines.prompts import role_prompt
 from ...engines.protocol import Role
 from ...engines.turn import Turn
 from ...errors import Refused, invalid
 from ...values.text import checked_int, checked_text
-from ..credentials import Credentials
 from ..endpoint import checked_timeout
-from ..model_turn import unseen_items, with_standing_facts
-from ..prompts import role_prompt
 from . import app_tools
 from .history import History
 from .loop import MainLoop

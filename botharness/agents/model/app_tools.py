@@ -14,10 +14,10 @@ from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.toolsets import AbstractToolset
 
+from ...engines.credentials import Credentials
 from ...engines.turn import Turn
 from ...errors import Refused
 from ...values.text import clip, well_formed
-from ..credentials import Credentials
 from .requests import Requests
 
 logger = logging.getLogger("botharness.model")

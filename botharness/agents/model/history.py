@@ -21,9 +21,9 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from ...engines.prompts import OUTCOME_UNKNOWN, render_recap
 from ...engines.turn import TurnPort
 from ...values.items import Item
-from ..prompts import OUTCOME_UNKNOWN, render_recap
 
 FILE_CHARS = 10_000
 """What an image or a document counts as. By its bytes, one screenshot would push out the whole history."""

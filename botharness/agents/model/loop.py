@@ -14,14 +14,14 @@ from pydantic_ai import ToolDefinition
 from pydantic_ai.messages import InstructionPart, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 from pydantic_ai.models import ModelRequestParameters
 
+from ...engines.model_turn import RunSubagent, subagent_task, use_workspace
+from ...engines.prompts import SUBAGENT_PROMPT, UndecidedItems, offered_schema, render_input, render_result
 from ...engines.protocol import Role, SubagentChanged, ToolCall
 from ...errors import Refused, invalid
 from ...tools.base import TOOLS, Tool
 from ...values.items import Item
 from ...values.text import clip
 from ...values.wire import result_json
-from ..model_turn import RunSubagent, subagent_task, use_workspace
-from ..prompts import SUBAGENT_PROMPT, UndecidedItems, offered_schema, render_input, render_result
 from ..workspace import WORKSPACE_TOOLS, workspace_tools
 from .app_tools import AppTools
 from .history import History

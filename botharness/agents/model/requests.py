@@ -13,12 +13,12 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponsePart,
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
+from ...engines.credentials import Credentials
+from ...engines.model_turn import TurnBudget
 from ...engines.turn import Turn
 from ...errors import Refused
 from ...values.clock import wait
 from ...values.text import clip, well_formed
-from ..credentials import Credentials
-from ..model_turn import TurnBudget
 from .history import History
 
 LONGEST_BACKOFF = 120

@@ -7,11 +7,11 @@ profile's Session log and wait there, and the runtime is handed each one at the 
 import asyncio
 from collections.abc import Iterable
 
-from ...agents.credentials import Credentials
 from ...agents.endpoint import checked_base_url, checked_timeout
 from ...errors import invalid
 from ...tools.base import checked_choice
 from ...values.text import checked_int, checked_name, checked_text
+from ..credentials import Credentials
 from ..local import LocalEngine
 from ..protocol import EngineHost, Outcome, TurnEnded
 from ..turn import Turn

@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...agents.credentials import Credentials
 from ...errors import Refused, needs_extra
 from ...values.text import printable
 from ...values.wire import converter, to_json
+from ..credentials import Credentials
 from .messages import PLUGIN_REQUESTS, PluginRequest, SessionSpec, TurnResult
 from .settings import Settings
 

@@ -5,10 +5,10 @@ from enum import StrEnum
 
 from attrs import frozen
 
-from ...agents.credentials import Credentials
 from ...agents.endpoint import NO_KEY, checked_key
 from ...errors import Refused
 from ...values.text import clip, well_formed
+from ..credentials import Credentials
 from .messages import TurnResult
 
 KEY_VARIABLE = "DEEPSEEK_API_KEY"

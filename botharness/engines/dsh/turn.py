@@ -4,16 +4,16 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ...agents import model_turn, prompts
-from ...agents.credentials import Credentials
-from ...agents.model_turn import RunSubagent
-from ...agents.prompts import offered_schema
 from ...agents.workspace import WORKSPACE_TOOLS, workspace_tools
 from ...errors import Refused, invalid
 from ...tools.base import TOOLS, Tool
 from ...values.items import Item
 from ...values.text import clip, well_formed
 from ...values.wire import result_json
+from .. import model_turn, prompts
+from ..credentials import Credentials
+from ..model_turn import RunSubagent
+from ..prompts import offered_schema
 from ..protocol import Role, SubagentChanged
 from ..turn import Turn
 from . import messages

@@ -6,15 +6,15 @@ from typing import Annotated, Any, ClassVar
 
 from attrs import define, frozen
 
-from ..engines.protocol import Delivery, Role, TokensUsed
-from ..engines.turn import Turn, TurnPort
+from ..agents.workspace import WriteFile, call_workspace_tool
 from ..errors import Refused, invalid
 from ..tools.base import Tool, parse_tool
 from ..values.items import Item
 from ..values.wire import converter
 from .credentials import HIDDEN
 from .prompts import SHOWN_ASKS, render_input
-from .workspace import WriteFile, call_workspace_tool
+from .protocol import Delivery, Role, TokensUsed
+from .turn import Turn, TurnPort
 
 
 class _LoopTool(Tool[Any]):

@@ -10,7 +10,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from ..engines.protocol import CommittedCall, Role, Snapshot
 from ..tools import TOOLS
 from ..values.items import (
     ActorKind,
@@ -29,6 +28,7 @@ from ..values.items import (
 from ..values.sessions import WorkspaceGrant
 from ..values.text import clip, well_formed
 from ..values.wire import to_json
+from .protocol import CommittedCall, Role, Snapshot
 
 SHOWN_ASKS = 20
 """How many open asks a turn's input lists. Pass one more, and it says that there are others."""
