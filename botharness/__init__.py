@@ -12,8 +12,12 @@ if TYPE_CHECKING:
     from .engines.turn import Turn
     from .errors import Refused
     from .host import Host
+    from .kernel.calls import Caller, handles
     from .kernel.journal import AuditEntry, Fact, Transition
+    from .kernel.module import Invariant, Module
     from .kernel.repairs import Repair, RepairKind
+    from .kernel.rows import Row
+    from .machines import STAY, Edge, Ignore, Lifecycle, Refusal, Trigger
     from .machines.liveness import Liveness
     from .modules.inbox.policy import Arrival, ChannelMode, Draft, Policy, Source, Wake
     from .modules.messaging.accounts import ServiceGrant
@@ -42,6 +46,7 @@ if TYPE_CHECKING:
 
 # ModelAgent is left out because it needs the `ai` extra, and `import *` must work without that.
 __all__ = [
+    "STAY",
     "Actor",
     "ActorKind",
     "Arrival",
@@ -49,18 +54,25 @@ __all__ = [
     "AssignmentInfo",
     "Attachment",
     "AuditEntry",
+    "Caller",
     "ChannelMode",
     "Draft",
+    "Edge",
     "Fact",
     "Host",
+    "Ignore",
+    "Invariant",
     "Item",
+    "Lifecycle",
     "Liveness",
     "LocalEngine",
     "Message",
+    "Module",
     "Notice",
     "NoticeKind",
     "Page",
     "Policy",
+    "Refusal",
     "Refused",
     "Repair",
     "RepairKind",
@@ -70,15 +82,18 @@ __all__ = [
     "RequestMode",
     "Revision",
     "RevisionKind",
+    "Row",
     "ServiceGrant",
     "Source",
     "TextPage",
     "Tokens",
     "Transition",
+    "Trigger",
     "Turn",
     "Undelivered",
     "Wake",
     "WorkspaceGrant",
+    "handles",
 ]
 
 _HOMES = {
@@ -89,6 +104,10 @@ _HOMES = {
     ".errors": "Refused",
     ".host": "Host",
     ".modules.inbox.policy": "Arrival ChannelMode Draft Policy Source Wake",
+    ".kernel.calls": "Caller handles",
+    ".kernel.module": "Invariant Module",
+    ".kernel.rows": "Row",
+    ".machines": "STAY Edge Ignore Lifecycle Refusal Trigger",
     ".kernel.journal": "AuditEntry Fact Transition",
     ".modules.registry.usage": "Tokens",
     ".values.text": "TextPage",

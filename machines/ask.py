@@ -6,9 +6,12 @@ an older answer cannot settle a newer ask. Time, restarts and other messages nev
 """
 
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
-from .lifecycle import STAY, Edge, Ignore, Lifecycle, Model, Refusal
+from attrs import frozen
+
+from .delivery import DeliveryModel
+from .lifecycle import STAY, Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Settlement(StrEnum):
@@ -24,42 +27,58 @@ UNSETTLED = (OPEN, ANSWERING)
 SETTLED = (ANSWERED, SUPERSEDED, WITHDRAWN)
 
 
-class AskModel(Model, Protocol):
-    def is_failed_intent(self, cue: Any) -> bool:
+@frozen
+class RepairDecision:
+    """A Human's decision on the answer that failed."""
+
+    intent: DeliveryModel
+    human: str
+
+
+ANSWER, ACCEPT = Trigger[DeliveryModel]("answer"), Trigger[DeliveryModel]("accept")
+FAIL, DOUBT = Trigger[DeliveryModel]("fail"), Trigger[DeliveryModel]("doubt")
+RETRY, DISMISS = Trigger[RepairDecision]("retry"), Trigger[RepairDecision]("dismiss")
+
+
+class AskModel(Stateful, Protocol):
+    def is_failed_intent(self, decision: RepairDecision) -> bool:
         """Is this the failed answer that is listed as a repair?"""
 
-    def note_response(self, cue: Any) -> None: ...
-    def retract_attention(self, cue: Any) -> None: ...
-    def list_failure(self, cue: Any) -> None: ...
-    def unlist_failure(self, cue: Any) -> None: ...
-    def answer_again(self, cue: Any) -> None: ...
+    def note_response(self, intent: DeliveryModel) -> None: ...
+    def retract_as_answered(self, intent: DeliveryModel) -> None: ...
+    def retract_attention(self) -> None: ...
+    def list_failure(self, intent: DeliveryModel) -> None: ...
+    def unlist_failure(self) -> None: ...
+    def answer_again(self, decision: RepairDecision) -> None: ...
 
 
 # fmt: off
 ASK = Lifecycle(
     "ask", states=Settlement, initial=OPEN, final=SETTLED, model=AskModel,
     rules=[
-        Edge("answer",     OPEN,      ANSWERING, then=("note_response", "retract_attention")),
-        Refusal("answer",  ANSWERING, "answer-pending"),
-        Refusal("answer",  SETTLED,   "ask-not-open"),
+        Edge(ANSWER,      OPEN,      ANSWERING, then=("note_response", "retract_as_answered")),
+        Refusal(ANSWER,   ANSWERING, "answer-pending"),
+        Refusal(ANSWER,   SETTLED,   "ask-not-open"),
 
         # What became of the answer.
-        Edge("accept",     ANSWERING, ANSWERED),
-        Edge("fail",       ANSWERING, OPEN,      then="list_failure"),
-        Edge("doubt",      ANSWERING, OPEN),
+        Edge(ACCEPT,      ANSWERING, ANSWERED),
+        Edge(FAIL,        ANSWERING, OPEN,      then="list_failure"),
+        Edge(DOUBT,       ANSWERING, OPEN),
+        Ignore((ACCEPT, FAIL, DOUBT), (OPEN, *SETTLED)),
 
         # A newer ask supersedes it; a terminal report or a stop withdraws it.
-        Edge("supersede",  OPEN,      SUPERSEDED, then="retract_attention"),
-        Edge("supersede",  ANSWERING, SUPERSEDED),
-        Edge("withdraw",   OPEN,      WITHDRAWN,  then="retract_attention"),
-        Edge("withdraw",   ANSWERING, WITHDRAWN),
-        Ignore(("accept", "fail", "doubt", "supersede", "withdraw"), Settlement),
+        Edge("supersede", OPEN,      SUPERSEDED, then="retract_attention"),
+        Edge("supersede", ANSWERING, SUPERSEDED),
+        Edge("withdraw",  OPEN,      WITHDRAWN,  then="retract_attention"),
+        Edge("withdraw",  ANSWERING, WITHDRAWN),
+        Ignore(("supersede", "withdraw"), SETTLED),
 
         # A Human decides a failed answer, once.
-        Edge("retry",      OPEN,      STAY, when="is_failed_intent", then=("answer_again", "unlist_failure")),
-        Refusal("retry",   ANSWERING, "answer-pending"),
-        Edge("dismiss",    UNSETTLED, STAY, when="is_failed_intent", then="unlist_failure"),
-        Refusal(("retry", "dismiss"), Settlement, "repair-closed"),
+        Edge(RETRY,       OPEN,      STAY, when="is_failed_intent", then=("answer_again", "unlist_failure")),
+        Refusal(RETRY,    ANSWERING, "answer-pending"),
+        Refusal(RETRY,    (OPEN, *SETTLED), "repair-closed"),
+        Edge(DISMISS,     UNSETTLED, STAY, when="is_failed_intent", then="unlist_failure"),
+        Refusal(DISMISS,  (*UNSETTLED, *SETTLED), "repair-closed"),
     ],
 )
 # fmt: on

@@ -6,9 +6,9 @@ A Session's intents are sent one at a time, oldest first.
 """
 
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
-from .lifecycle import Edge, Ignore, Lifecycle, Model, Refusal
+from .lifecycle import Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Acceptance(StrEnum):
@@ -24,56 +24,75 @@ class Acceptance(StrEnum):
 
 PENDING, SENDING, ACCEPTED, ENTERED, STRANDED, REFUSED, UNCERTAIN, SUPERSEDED = Acceptance
 UNSENT = (PENDING, SENDING)
+ARRIVED = (ACCEPTED, ENTERED, STRANDED)
+GIVEN_UP = (REFUSED, SUPERSEDED)
 UNFINISHED = (PENDING, SENDING, ACCEPTED, UNCERTAIN)
 
+FAIL, MISS, DOUBT = Trigger[str]("fail"), Trigger[str]("miss"), Trigger[str]("doubt")  # Each with its reason.
 
-class DeliveryModel(Model, Protocol):
-    def is_held(self, cue: Any) -> bool:
-        """Is the profile paused, or the Host past the grace of its closing?"""
 
-    def is_fenced(self, cue: Any) -> bool:
+class DeliveryModel(Stateful, Protocol):
+    """An intent. It is also the payload of the triggers that it fires on its ask and its Assignment."""
+
+    id: int
+    root: int | None
+    request: int
+
+    def queue(self, primitive: str) -> None: ...
+
+    def host_works(self) -> bool:
+        """Is the Host running, or in the grace of its closing?"""
+
+    def is_fenced(self) -> bool:
         """Has a stop been recorded for the Session?"""
 
-    def may_resend(self, cue: Any) -> bool:
+    def may_resend(self) -> bool:
         """Has it sends left? An answer has only one."""
 
-    def deliver(self, cue: Any) -> None: ...
-    def settle_ask(self, cue: Any) -> None: ...
-    def confirm_wake(self, cue: Any) -> None: ...
-    def fail_ask(self, cue: Any) -> None: ...
-    def doubt_ask(self, cue: Any) -> None: ...
-    def notify(self, cue: Any) -> None: ...
-    def undo_wake(self, cue: Any) -> None: ...
-    def mark_error(self, cue: Any) -> None: ...
-    def wake_again(self, cue: Any) -> None: ...
+    def deliver(self) -> None: ...
+    def settle_ask(self) -> None: ...
+    def confirm_wake(self) -> None: ...
+    def fail_ask(self) -> None: ...
+    def doubt_ask(self) -> None: ...
+    def notify(self, reason: str) -> None: ...
+    def undo_wake(self) -> None: ...
+    def mark_error(self) -> None: ...
+    def wake_again(self) -> None: ...
+    def move_queue(self) -> None: ...
 
 
 # fmt: off
 DELIVERY = Lifecycle(
-    "delivery", states=Acceptance, initial=PENDING, final=(ENTERED, REFUSED, SUPERSEDED), model=DeliveryModel,
+    "delivery", states=Acceptance, initial=PENDING, final=(ENTERED, *GIVEN_UP), model=DeliveryModel,
+    on_enter={(PENDING, ACCEPTED, REFUSED): "move_queue"},
     rules=[
-        Edge("send",      PENDING,  SENDING,    unless="is_held", then="deliver"),
+        Edge("send",      PENDING,  SENDING,    when="host_works", then="deliver"),
+        Ignore("send",    UNSENT),
         Edge("accept",    UNSENT,   ACCEPTED,   then=("settle_ask", "confirm_wake")),
 
         # Once a stop is recorded, nobody needs to hear that a send did not arrive.
-        Edge(("fail", "miss", "doubt"), SENDING, SUPERSEDED, when="is_fenced"),
-        Edge("supersede", (PENDING, UNCERTAIN),  SUPERSEDED),
+        Edge((FAIL, MISS, DOUBT), SENDING,      SUPERSEDED, when="is_fenced"),
+        Edge("supersede", (PENDING, UNCERTAIN), SUPERSEDED),
+        Ignore("supersede", (SENDING, *ARRIVED, *GIVEN_UP)),
 
         # fail: the engine proved that it refused. miss and doubt: what its log says after a break.
-        Edge("fail",      UNSENT,   REFUSED,    then=("fail_ask", "notify", "undo_wake")),
-        Edge("miss",      SENDING,  PENDING,    when="may_resend"),
-        Edge("miss",      SENDING,  REFUSED,    then=("fail_ask", "notify", "mark_error")),
-        Edge("doubt",     UNSENT,   UNCERTAIN,  then=("doubt_ask", "notify", "mark_error")),
+        Edge(FAIL,        UNSENT,   REFUSED,    then=("fail_ask", "notify", "undo_wake")),
+        Edge(MISS,        SENDING,  PENDING,    when="may_resend"),
+        Edge(MISS,        SENDING,  REFUSED,    then=("fail_ask", "notify", "mark_error")),
+        Ignore(MISS,      PENDING),
+        Edge(DOUBT,       UNSENT,   UNCERTAIN,  then=("doubt_ask", "notify", "mark_error")),
+        Ignore(("send", "accept", FAIL, MISS, DOUBT), (*ARRIVED, UNCERTAIN, *GIVEN_UP)),
 
         # Stranded: its run ended before its turn. It leads the turn that resumes the Session.
         Edge("enter",     (ACCEPTED, STRANDED), ENTERED),
         Edge("strand",    ACCEPTED, STRANDED),
-        Ignore(("send", "accept", "fail", "miss", "doubt", "supersede", "enter", "strand"), Acceptance),
+        Ignore("strand",  STRANDED),
+        Ignore(("enter", "strand"), (*UNSENT, ENTERED, UNCERTAIN, *GIVEN_UP)),
 
         # A Human decides. A retry keeps the id, so the engine cannot take it twice.
         Edge("retry",     UNCERTAIN, PENDING,   then="wake_again"),
         Edge("dismiss",   UNCERTAIN, SUPERSEDED),
-        Refusal(("retry", "dismiss"), Acceptance, "repair-closed"),
+        Refusal(("retry", "dismiss"), (*UNSENT, *ARRIVED, *GIVEN_UP), "repair-closed"),
     ],
 )
 # fmt: on

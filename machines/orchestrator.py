@@ -6,9 +6,11 @@ or when a step ends (next step), so none can slip between the end of one turn an
 """
 
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
-from .lifecycle import STAY, Edge, Ignore, Lifecycle, Model, Refusal
+from attrs import frozen
+
+from .lifecycle import STAY, Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Phase(StrEnum):
@@ -23,70 +25,90 @@ class Phase(StrEnum):
 IDLE, STARTING, IN_STEP, BETWEEN_STEPS, ABORTING, RETIRED = Phase
 IN_TURN = (IN_STEP, BETWEEN_STEPS)
 BUSY = (STARTING, *IN_TURN)
+NO_TURN = (IDLE, ABORTING, RETIRED)
 
 
-class OrchestratorModel(Model, Protocol):
-    def is_held(self, cue: Any) -> bool:
-        """Is the profile paused, or the Host closing?"""
+@frozen
+class TurnRef:
+    """The turn or step that an event is about. For a turn that failed: why, and the code of the refusal, if any."""
 
-    def has_due_items(self, cue: Any) -> bool:
-        """Does the Wake Policy call for a turn now?"""
+    id: str
+    reason: str = ""
+    code: str | None = None
 
-    def has_step_items(self, cue: Any) -> bool:
+
+START_TURN, END_STEP, START_STEP, CALL, FINISH, FAIL, CRASH, CONVERGE = (
+    Trigger[TurnRef](name)
+    for name in ("start_turn", "end_step", "start_step", "call", "finish", "fail", "crash", "converge")
+)
+
+
+class OrchestratorModel(Stateful, Protocol):
+    def host_starts_turns(self) -> bool:
+        """Is the Host running, and neither paused nor closing?"""
+
+    def has_due_items(self) -> bool:
+        """Is an item of its Inbox due for a turn?"""
+
+    def has_step_items(self) -> bool:
         """Is a Human's message waiting, with room for it in a turn that is not a recovery?"""
 
-    def is_current_turn(self, cue: Any) -> bool:
+    def is_current_turn(self, turn: TurnRef) -> bool:
         """Is the event about the turn that is open?"""
 
-    def is_current_step(self, cue: Any) -> bool:
+    def is_current_step(self, step: TurnRef) -> bool:
         """Is the event about the delivery made at the last step boundary?"""
 
-    def gave_way(self, cue: Any) -> bool:
+    def gave_way(self, turn: TurnRef) -> bool:
         """Was the exception a refusal for capacity or budget that this turn got?"""
 
-    def deliver_turn(self, cue: Any) -> None: ...
-    def deliver_step(self, cue: Any) -> None: ...
-    def observe_items(self, cue: Any) -> None: ...
-    def finish_items(self, cue: Any) -> None: ...
-    def return_items(self, cue: Any) -> None: ...
-    def fail_items(self, cue: Any) -> None: ...
-    def crash_items(self, cue: Any) -> None: ...
-    def abort_items(self, cue: Any) -> None: ...
-    def cancel_turn(self, cue: Any) -> None: ...
-    def discard_inbox(self, cue: Any) -> None: ...
-    def expire_session(self, cue: Any) -> None: ...
+    def deliver_turn(self) -> None: ...
+    def deliver_step(self) -> None: ...
+    def observe_items(self) -> None: ...
+    def finish_items(self) -> None: ...
+    def return_items(self) -> None: ...
+    def fail_items(self, turn: TurnRef) -> None: ...
+    def crash_items(self) -> None: ...
+    def abort_items(self) -> None: ...
+    def look_again(self) -> None: ...
+    def cancel_turn(self) -> None: ...
+    def discard_inbox(self) -> None: ...
+    def expire_session(self) -> None: ...
 
 
 # fmt: off
 ORCHESTRATOR = Lifecycle(
-    "orchestrator", states=Phase, initial=IDLE, final=RETIRED, model=OrchestratorModel,
+    "orchestrator", states=Phase, initial=IDLE, final=RETIRED, model=OrchestratorModel, on_enter={IDLE: "look_again"},
     rules=[
         # Next turn.
-        Edge("wake",       IDLE,     STARTING, when="has_due_items", unless="is_held", then="deliver_turn"),
-        Edge("start_turn", STARTING, IN_STEP,  when="is_current_turn", then="observe_items"),
+        Edge("wake",       IDLE,     STARTING, when=("host_starts_turns", "has_due_items"), then="deliver_turn"),
+        Ignore("wake",     (*BUSY, *NO_TURN)),
+        Edge(START_TURN,   STARTING, IN_STEP,  when="is_current_turn", then="observe_items"),
 
         # Next step.
-        Edge("end_step",   IN_STEP,  BETWEEN_STEPS, when=("is_current_turn", "has_step_items"), then="deliver_step"),
-        Edge("start_step", BETWEEN_STEPS, IN_STEP,  when="is_current_step", then="observe_items"),
-        Ignore(("end_step", "call"),  IN_TURN, when="is_current_turn"),
-        Refusal(("end_step", "call"), Phase,   "turn-ended"),
+        Edge(END_STEP,     IN_STEP,  BETWEEN_STEPS, when=("is_current_turn", "has_step_items"), then="deliver_step"),
+        Edge(START_STEP,   BETWEEN_STEPS, IN_STEP,  when="is_current_step", then="observe_items"),
+        Ignore((END_STEP, CALL),  IN_TURN, when="is_current_turn"),
+        Refusal((END_STEP, CALL), (*BUSY, *NO_TURN), "turn-ended", "This turn has ended or was aborted. Return now."),
 
         # The turn ends: it returned, it raised or could not be delivered, or what ran it was lost.
-        Edge("finish",     IN_TURN, IDLE, when="is_current_turn", then="finish_items"),
-        Edge("fail",       IN_TURN, IDLE, when=("is_current_turn", "gave_way"), then="return_items"),
-        Edge("fail",       BUSY,    IDLE, when="is_current_turn", then="fail_items"),
-        Edge("crash",      BUSY,    IDLE, when="is_current_turn", then="crash_items"),
+        Edge(FINISH,       IN_TURN, IDLE, when="is_current_turn", then="finish_items"),
+        Edge(FAIL,         IN_TURN, IDLE, when=("is_current_turn", "gave_way"), then="return_items"),
+        Edge(FAIL,         BUSY,    IDLE, when="is_current_turn", then="fail_items"),
+        Edge(CRASH,        BUSY,    IDLE, when="is_current_turn", then="crash_items"),
 
         # Explicit abort.
         Edge("abort",      BUSY,     ABORTING, then=("abort_items", "cancel_turn")),
-        Edge("converge",   ABORTING, IDLE,     when="is_current_turn"),
+        Ignore("abort",    NO_TURN),
+        Edge(CONVERGE,     ABORTING, IDLE,     when="is_current_turn"),
+
+        # An engine's event may come late, or twice, in any of these.
+        Ignore((START_TURN, START_STEP, FINISH, FAIL, CRASH, CONVERGE), (*BUSY, *NO_TURN)),
 
         Edge("renew",      (IDLE, *BUSY, ABORTING), STAY, then="expire_session"),
         Edge("retire",     (IDLE, ABORTING), RETIRED, then="discard_inbox"),
         Edge("retire",     BUSY,             RETIRED, then=("abort_items", "cancel_turn", "discard_inbox")),
-
-        Ignore(("wake", "start_turn", "start_step", "finish", "fail", "crash", "abort", "converge", "renew",
-                "retire"), Phase),
+        Ignore(("renew", "retire"), RETIRED),
     ],
 )
 # fmt: on

@@ -6,82 +6,114 @@ text goes in parts, each a round from PENDING to IN_FLIGHT. A chat's intents go 
 """
 
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
-from .lifecycle import Edge, Ignore, Lifecycle, Model, Refusal
+from attrs import frozen
+
+from .lifecycle import Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Dispatch(StrEnum):
     PENDING = "pending"
     IN_FLIGHT = "in-flight"
     ACCEPTED = "accepted"
+    BACKOFF = "backoff"
     FAILED = "failed"
     UNKNOWN_OUTCOME = "unknown-outcome"
     CANCELLED = "cancelled"
 
 
-PENDING, IN_FLIGHT, ACCEPTED, FAILED, UNKNOWN_OUTCOME, CANCELLED = Dispatch
+PENDING, IN_FLIGHT, ACCEPTED, BACKOFF, FAILED, UNKNOWN_OUTCOME, CANCELLED = Dispatch
+QUEUED = (PENDING, IN_FLIGHT, BACKOFF)
+FINISHED = (ACCEPTED, FAILED, CANCELLED)
 
 
-class OutboxModel(Model, Protocol):
-    def is_ready(self, cue: Any) -> bool:
-        """Is it due, with its provider connected, and the Host neither paused nor closing?"""
+@frozen
+class PostedPart:
+    """A part that the provider posted: its id there, and its length in characters."""
 
-    def is_recalled(self, cue: Any) -> bool:
+    message_id: str
+    chars: int
+
+
+@frozen
+class Setback:
+    """An attempt that is not known to have posted its part: why, and how many seconds the provider asks us to wait."""
+
+    reason: str
+    retry_after: float | None = None
+
+
+ACCEPT = Trigger[PostedPart]("accept")
+DELAY, REJECT, LOSE = Trigger[Setback]("delay"), Trigger[Setback]("reject"), Trigger[Setback]("lose")
+
+
+class OutboxModel(Stateful, Protocol):
+    def is_ready(self) -> bool:
+        """Is its provider connected, and the Host neither paused nor past the grace of its closing?"""
+
+    def is_recalled(self) -> bool:
         """Was the message that it replies to recalled?"""
 
-    def is_authorized(self, cue: Any) -> bool:
+    def is_authorized(self) -> bool:
         """Are its bot, the provider's capability, and its Service Grant if it needs one, all still there?"""
 
-    def predates_restore(self, cue: Any) -> bool:
+    def predates_restore(self) -> bool:
         """Is it for work that the profile this one was restored from may have finished?"""
 
-    def is_in_doubt(self, cue: Any) -> bool:
+    def is_in_doubt(self) -> bool:
         """Did an earlier attempt at this part end unknown?"""
 
-    def may_repeat(self, cue: Any) -> bool:
+    def may_repeat(self) -> bool:
         """Does the provider's idempotency window still cover this part's first attempt?"""
 
-    def has_time_left(self, cue: Any) -> bool:
+    def has_time_left(self) -> bool:
         """Is it less than a day since this part's first attempt?"""
 
-    def has_more_parts(self, cue: Any) -> bool: ...
+    def has_more_parts(self, part: PostedPart) -> bool: ...
 
-    def attempt(self, cue: Any) -> None: ...
-    def note_part(self, cue: Any) -> None: ...
-    def note_doubt(self, cue: Any) -> None: ...
-    def back_off(self, cue: Any) -> None: ...
-    def notify(self, cue: Any) -> None: ...
-    def approve(self, cue: Any) -> None: ...
+    def attempt(self) -> None: ...
+    def note_part(self, part: PostedPart) -> None: ...
+    def note_reason(self, setback: Setback) -> None: ...
+    def note_doubt(self) -> None: ...
+    def back_off(self, setback: Setback) -> None: ...
+    def notify_failure(self, setback: Setback) -> None: ...
+    def notify_cancelled(self) -> None: ...
+    def approve(self) -> None: ...
+    def move_queue(self) -> None: ...
 
 
 # fmt: off
 OUTBOX = Lifecycle(
-    "outbox", states=Dispatch, initial=PENDING, final=(ACCEPTED, FAILED, CANCELLED), model=OutboxModel,
+    "outbox", states=Dispatch, initial=PENDING, final=FINISHED, model=OutboxModel, timers="elapse",
+    on_enter={(PENDING, UNKNOWN_OUTCOME, *FINISHED): "move_queue"},
     rules=[
         # Everything is checked again just before each attempt.
         Ignore("send",  PENDING,                    unless="is_ready"),
         Edge("send",    PENDING,   CANCELLED,       when="is_recalled"),
         Edge("send",    PENDING,   UNKNOWN_OUTCOME, when="is_in_doubt", unless="is_authorized"),
-        Edge("send",    PENDING,   CANCELLED,       unless="is_authorized", then="notify"),
+        Edge("send",    PENDING,   CANCELLED,       unless="is_authorized", then="notify_cancelled"),
         Edge("send",    PENDING,   UNKNOWN_OUTCOME, when="predates_restore"),
         Edge("send",    PENDING,   UNKNOWN_OUTCOME, when="is_in_doubt", unless="may_repeat"),
         Edge("send",    PENDING,   IN_FLIGHT,       then="attempt"),
+        Ignore("send",  (IN_FLIGHT, BACKOFF, UNKNOWN_OUTCOME, *FINISHED)),
 
         # delay and reject prove that this attempt posted nothing, for now or for good. lose proves nothing.
-        Edge("accept",  IN_FLIGHT, PENDING,         when="has_more_parts", then="note_part"),
-        Edge("accept",  IN_FLIGHT, ACCEPTED,        then="note_part"),
-        Edge("delay",   IN_FLIGHT, PENDING,         when="has_time_left", then="back_off"),
-        Edge(("delay", "reject"), IN_FLIGHT, UNKNOWN_OUTCOME, when="is_in_doubt"),
-        Edge(("delay", "reject"), IN_FLIGHT, FAILED, then="notify"),
-        Edge("lose",    IN_FLIGHT, PENDING,         when="may_repeat", then=("note_doubt", "back_off")),
-        Edge("lose",    IN_FLIGHT, UNKNOWN_OUTCOME),
-        Ignore(("send", "accept", "delay", "reject", "lose"), Dispatch),
+        Edge(ACCEPT,    IN_FLIGHT, PENDING,         when="has_more_parts", then="note_part"),
+        Edge(ACCEPT,    IN_FLIGHT, ACCEPTED,        then="note_part"),
+        Edge(DELAY,     IN_FLIGHT, BACKOFF,         when="has_time_left", then=("note_reason", "back_off")),
+        Edge((DELAY, REJECT), IN_FLIGHT, UNKNOWN_OUTCOME, when="is_in_doubt", then="note_reason"),
+        Edge((DELAY, REJECT), IN_FLIGHT, FAILED,    then=("note_reason", "notify_failure")),
+        Edge(LOSE,      IN_FLIGHT, BACKOFF,         when="may_repeat", then=("note_reason", "note_doubt", "back_off")),
+        Edge(LOSE,      IN_FLIGHT, UNKNOWN_OUTCOME, then="note_reason"),
+        Ignore((ACCEPT, DELAY, REJECT, LOSE), (PENDING, BACKOFF, UNKNOWN_OUTCOME, *FINISHED)),
+        Edge("elapse",  BACKOFF,   PENDING),
+        Ignore("elapse", (PENDING, IN_FLIGHT, UNKNOWN_OUTCOME, *FINISHED)),
 
         # A Human decides.
         Edge("retry",   UNKNOWN_OUTCOME, PENDING,   then="approve"),
         Edge("dismiss", UNKNOWN_OUTCOME, CANCELLED),
-        Refusal(("retry", "dismiss"), Dispatch, "repair-closed"),
+        Refusal(("retry", "dismiss"), (*QUEUED, *FINISHED), "repair-closed"),
     ],
 )
 # fmt: on

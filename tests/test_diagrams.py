@@ -69,10 +69,10 @@ def edges_taken(machine):
     for state, trigger in itertools.product(machine.states, machine.triggers):
         guards = sorted({guard for rule in machine.rules_for(state, trigger) for guard in rule.guards})
         for answers in itertools.product((False, True), repeat=len(guards)):
-            model = SimpleNamespace(state=state, refusal=lambda code, cue: Refused(code, ""))
-            model.record = lambda trigger, source, cue, model=model: taken.add((source, trigger, model.state))
+            model = SimpleNamespace(state=state, refusal=lambda rule, trigger: Refused(rule.code, ""))
+            model.record = lambda trigger, source, model=model: taken.add((source, trigger, model.state))
             for name, answer in [*zip(guards, answers, strict=True), *((action, None) for action in machine.actions)]:
-                setattr(model, name, lambda cue, answer=answer: answer)
+                setattr(model, name, lambda *payload, answer=answer: answer)
             with contextlib.suppress(Refused):
                 machine.fire(model, trigger)
     return taken
@@ -164,13 +164,13 @@ def test_the_committed_diagrams_match_the_machines():
     assert names(stale_diagrams(ROOT / "diagrams")) == [], "run `botharness diagrams`"
 
 
-def test_the_page_has_every_rule_and_the_three_graphs(tmp_path, no_graphviz):
+def test_the_page_has_every_rule_of_its_own_machines(tmp_path, no_graphviz):
     assert names(write_diagrams(tmp_path, machines=[door()])) == ["README.md", "door.dot", "door.mmd"]
     page = (tmp_path / "README.md").read_text("utf-8")
     assert "| push, kick | shut | has_key and not is_stuck | → **ajar** |  |" in page
     assert "| push, kick, knock, remove | any state |  | nothing happens |  |" in page
     assert r"| `has_key` | Is there a key \| a card? |" in page
-    assert page.count("```mermaid") == 1 + 3
+    assert page.count("```mermaid") == 1
     assert ".svg" not in page
 
 

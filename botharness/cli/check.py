@@ -1,7 +1,7 @@
 """Runs the model checker in a terminal: a progress bar while it works, then a table of what it found."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from tempfile import TemporaryDirectory
 
 from rich import box
@@ -10,9 +10,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 from ..errors import needs_extra
-from ..machines import MACHINES
+from ..kernel.module import Module
 from ..testing.checker import Verdict, check, explain, searches
-from ..testing.checker.coverage import answers, firings
 
 with needs_extra("testing"):
     from hypothesis.configuration import set_hypothesis_home_dir
@@ -20,7 +19,7 @@ with needs_extra("testing"):
 _RESULTS = {True: "[green]ok[/]", False: "[bold red]FAILED[/]"}
 
 
-def run(*, quick: bool, seed: int | None) -> bool:
+def run(*, quick: bool, seed: int | None, modules: Sequence[type[Module]]) -> bool:
     """Whether all is well."""
     seed = (0 if quick else secrets.randbelow(1_000_000)) if seed is None else seed
     errors = Console(stderr=True)
@@ -38,7 +37,7 @@ def run(*, quick: bool, seed: int | None) -> bool:
 
         set_hypothesis_home_dir(cache)  # Or it would leave one in the working folder.
         try:
-            verdict = check(quick=quick, seed=seed, stage=stage)
+            verdict = check(modules=modules, quick=quick, seed=seed, stage=stage)
         finally:
             set_hypothesis_home_dir(None)
     rows = list(_rows(verdict, seed))
@@ -54,8 +53,9 @@ def run(*, quick: bool, seed: int | None) -> bool:
 
 
 def _rows(verdict: Verdict, seed: int) -> Iterator[tuple[str, str, bool]]:
-    pairs = sum(len(machine.states) * len(machine.triggers) for machine in MACHINES.values())
-    yield "Tables", f"{len(MACHINES)} machines, {pairs} pairs of state and trigger", not verdict.flaws
+    machines = verdict.coverage.machines
+    pairs = sum(len(machine.states) * len(machine.triggers) for machine in machines)
+    yield "Tables", f"{len(machines)} machines, {pairs} pairs of state and trigger", not verdict.flaws
     yield "Stored traces", f"{verdict.traces} traces", verdict.sampled is not None
     if sampled := verdict.sampled:
         yield "Random search", f"{sampled.runs:,} runs, {sampled.steps:,} steps, seed {seed}", not sampled.failure
@@ -64,7 +64,13 @@ def _rows(verdict: Verdict, seed: int) -> Iterator[tuple[str, str, bool]]:
         covered = f"{search.states:,} states, depth {search.depth}, {extent}"
         yield f"Scope: {search.scope.name}", covered, not search.failure
     if not verdict.failure:
-        edges, unfired = len(firings()), len(verdict.coverage.unfired)
-        guards, one_way = len(answers()) // 2, len({gap[:2] for gap in verdict.coverage.unheard})
-        yield "Edges", f"{edges - unfired} of {edges} fired", not unfired
-        yield "Guards", f"{guards - one_way} of {guards} seen both ways", not one_way
+        edges, guards, both = (
+            len(verdict.coverage.edges),
+            len(verdict.coverage.answers) // 2,
+            (verdict.searched, verdict.coverage),
+        )
+        searched, fired = (edges - len(each.unfired) for each in both)
+        yield "Edges", f"{searched} of {edges} reached by the searches, {fired} with the stored traces", fired == edges
+        searched, heard = (guards - len({gap[:2] for gap in each.unheard}) for each in both)
+        covered = f"{searched} of {guards} seen both ways by the searches, {heard} with the stored traces"
+        yield "Guards", covered, heard == guards

@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Container, Iterable, Iterator
 
-from ..machines import Edge, Lifecycle, Refusal, Rule
+from ..machines import MACHINES, Edge, Lifecycle, Refusal, Rule
 from .mermaid import to_mermaid
 from .picture import GENERATED, conditions, picture_of
 
@@ -66,15 +66,25 @@ flowchart LR
 def page(machines: Iterable[Lifecycle], with_svg: Container[str]) -> str:
     """Graphviz lays a machine out better than Mermaid does, so its SVG comes first where there is one."""
     sections = {machine.name: "\n\n".join(_section(machine, machine.name in with_svg)) for machine in machines}
-    contents = " · ".join(f"[{name}](#{name})" for name in sections) + " · [the three graphs](#the-three-graphs)"
-    blocks = [f"<!-- {GENERATED} -->", "# The machines", contents, _LEGEND, *sections.values(), _THREE_GRAPHS]
+    if not sections.keys().isdisjoint(MACHINES):
+        sections["the three graphs"] = _THREE_GRAPHS
+    contents = " · ".join(f"[{name}](#{name.replace(' ', '-')})" for name in sections)
+    blocks = [f"<!-- {GENERATED} -->", "# The machines", contents, _LEGEND, *sections.values()]
     return "\n\n".join(blocks) + "\n"
+
+
+def summary_of(machine: Lifecycle) -> str:
+    """What a machine is: the docstring of its row class, or of the file that has its table and its Protocol."""
+    model = machine.model
+    if model is None:
+        return ""
+    return inspect.cleandoc((model if hasattr(model, "lifecycle") else sys.modules[model.__module__]).__doc__ or "")
 
 
 def _section(machine: Lifecycle, has_svg: bool) -> Iterator[str]:
     name = machine.name
     yield f"## {name}"
-    if about := inspect.getdoc(sys.modules[machine.model.__module__]):
+    if about := summary_of(machine):
         yield about
     mermaid = f"```mermaid\n{to_mermaid(picture_of(machine))}```"
     if has_svg:
@@ -84,7 +94,7 @@ def _section(machine: Lifecycle, has_svg: bool) -> Iterator[str]:
         yield mermaid
     yield f"<details><summary>All {len(machine.rules)} rules, and what the guards ask</summary>"
     yield _table(("Trigger", "In", "If", "Outcome", "Actions"), (_row(machine, rule) for rule in machine.rules))
-    if machine.guards:
+    if machine.guards and machine.model:
         questions = ((f"`{guard}`", inspect.getdoc(getattr(machine.model, guard)) or "") for guard in machine.guards)
         yield _table(("Guard", "Asks"), questions)
     yield "</details>"
@@ -94,11 +104,12 @@ def _section(machine: Lifecycle, has_svg: bool) -> Iterator[str]:
 def _row(machine: Lifecycle, rule: Rule) -> tuple[str, ...]:
     outcome, actions = "nothing happens", ""
     if isinstance(rule, Edge):
-        outcome, actions = f"→ **{rule.dest}**" if rule.dest else "stays", ", ".join(rule.then)
+        outcome, actions = f"→ **{rule.dest}**" if rule.dest else "stays", ", ".join(machine.actions_of(rule))
     elif isinstance(rule, Refusal):
         outcome = f"refused: `{rule.code}`"
     sources = "any state" if set(rule.sources) == set(machine.states) else ", ".join(rule.sources)
-    return ", ".join(rule.triggers), sources, " and ".join(conditions(rule)), outcome, actions
+    triggers = ", ".join(f"{trigger} (a timer)" if trigger in machine.timers else trigger for trigger in rule.triggers)
+    return triggers, sources, " and ".join(conditions(rule)), outcome, actions
 
 
 def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from attrs import define, frozen
 
 from ..agents.workspace import WriteFile, call_workspace_tool
 from ..errors import Refused, invalid
-from ..tools.base import Tool, parse_tool
+from ..tools.base import Tool, by_name, parse_tool
 from ..values.items import Item
 from ..values.wire import converter
 from .credentials import HIDDEN
@@ -17,13 +17,8 @@ from .protocol import Delivery, Role, TokensUsed
 from .turn import Turn, TurnPort
 
 
-class _LoopTool(Tool[Any]):
-    __slots__ = ()
-    registry: ClassVar[dict[str, Any]] = {}
-
-
 @frozen
-class RunSubagent(_LoopTool):
+class RunSubagent(Tool[Any]):
     """Hand a large part of your work to a subagent, and get its answer. It has your tools, and can ask no one.
     Several calls run side by side."""
 
@@ -31,7 +26,7 @@ class RunSubagent(_LoopTool):
 
 
 def subagent_task(arguments: object) -> str:
-    tool = parse_tool(RunSubagent.tool_name, arguments, RunSubagent.registry)
+    tool = parse_tool(RunSubagent.tool_name, arguments, by_name(RunSubagent))
     assert isinstance(tool, RunSubagent)
     return tool.task
 

@@ -25,7 +25,7 @@ from ..values.items import (
     Revision,
     Undelivered,
 )
-from ..values.sessions import WorkspaceGrant
+from ..values.sessions import ToolSpec, WorkspaceGrant
 from ..values.text import clip, well_formed
 from ..values.wire import to_json
 from .protocol import CommittedCall, Role, Snapshot
@@ -90,17 +90,17 @@ def role_prompt(session: Snapshot, *, instructions: str | None = None) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def offered_schema(name: str, session: Snapshot, *, models: bool) -> dict[str, Any]:
-    """Return a Host tool's JSON Schema without the arguments that this Session cannot use. Small models fill in all.
+def offered_tools(session: Snapshot, *, models: bool) -> list[ToolSpec]:
+    """Return the Session's Host tools, less the arguments of no use to it. Small models fill in all they see.
 
-    It is part of the prompt prefix, so it may not depend on what can change, such as the bot's grants.
+    They are part of the prompt prefix, so they may not depend on what can change, such as the bot's grants.
     """
-    schema = TOOLS[name].json_schema()
-    if name == "create_assignment":
-        memory = "memory_read" in session.tools
-        usable = {"model": models, "memory": memory, "dependencies": False}
+    own = {spec.name: spec for spec in session.own_tools}
+    specs = [own.get(name) or TOOLS[name].spec() for name in session.tools]
+    usable = {"model": models, "memory": "memory_read" in session.tools, "dependencies": False}
+    for schema in (spec.schema for spec in specs if spec.name == "create_assignment"):
         schema["properties"] = {field: rule for field, rule in schema["properties"].items() if usable.get(field, True)}
-    return schema
+    return specs
 
 
 def render_input(
@@ -165,7 +165,7 @@ class UndecidedItems:
         """Take account of a call to the Host. Work refused for capacity counts, since the Host brings it back."""
         if not isinstance(arguments, Mapping) or not (result["ok"] or result["code"] == "assignment-capacity"):
             return
-        names = TOOLS[tool].json_schema()["properties"]
+        names = TOOLS[tool].json_schema()["properties"] if tool in TOOLS else ()
         if tool in ("reply", "inbox_decide") or "cause" in names:
             about = arguments.get({"reply": "to", "inbox_decide": "id"}.get(tool, "cause"))
             self._news.clear()

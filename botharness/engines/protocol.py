@@ -22,6 +22,7 @@ from attrs import frozen
 from ..values.clock import Clock
 from ..values.items import Ask, Item
 from ..values.sessions import LogEntry as LogEntry
+from ..values.sessions import ToolSpec as ToolSpec
 from ..values.sessions import WorkspaceGrant as WorkspaceGrant
 from ..values.wire import omit_defaults
 
@@ -64,7 +65,8 @@ class Outcome(StrEnum):
 class Snapshot:
     """The settings that a Session was created with. Every delivery brings them, to create or resume the Session.
 
-    `tools` names the Host's tools in `botharness.tools.TOOLS` that the Session may call.
+    `tools` names the Host's tools that the Session may call. Each is in `botharness.tools.TOOLS`, or else it is an
+    application's own, and `own_tools` describes it.
     """
 
     session_id: str
@@ -77,6 +79,7 @@ class Snapshot:
     purpose: str | None = None
     workspace: WorkspaceGrant | None = None
     dependencies: tuple[str, ...] = ()
+    own_tools: tuple[ToolSpec, ...] = ()
 
 
 @frozen

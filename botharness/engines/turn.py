@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 from ..errors import Refused, first_cause, invalid
-from ..tools.base import Tool
+from ..tools.base import Tool, result_type
+from ..tools.own import ModuleTool
 from ..values.clock import Clock
 from ..values.items import Ask, Item
 from ..values.sessions import WorkspaceGrant
-from ..values.wire import dumps, result_json
+from ..values.wire import converter, dumps, result_json, to_json
 from .protocol import Delivery, Outcome, Role, Snapshot, SubagentChanged, TokensUsed, ToolCall, TurnEnded
 
 Result = TypeVar("Result")
@@ -106,6 +107,8 @@ class Turn:
         if not isinstance(tool, Tool):
             raise invalid("tool", f"must be an instance of a class in botharness.tools, not {type(tool).__name__}")
         result: Result = await self._call(tool.tool_name, tool.arguments())
+        if isinstance(tool, ModuleTool):  # From another machine it comes as JSON, and only the caller has its class.
+            result = converter.structure(to_json(result), result_type(type(tool)))
         return result
 
     async def call_json(self, name: str, arguments: object) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """The front door. Each base holds the commands and queries of one subject."""
 
-from .outside import Outside
-from .remember import Remember
-from .setup import Setup
-from .talk import Talk
-from .work import Work
+from .assignment_commands import AssignmentCommands
+from .bot_commands import BotCommands
+from .memory_commands import MemoryCommands
+from .message_commands import MessageCommands
+from .module_commands import ModuleCommands
+from .provider_commands import ProviderCommands
 
 
-class Host(Setup, Talk, Work, Outside, Remember):
-    """Runs the bots of one profile. Get one with `async with Host.open(folder, engine=...)`.
+class Host(BotCommands, MessageCommands, AssignmentCommands, ProviderCommands, MemoryCommands, ModuleCommands):
+    """The runtime of one profile's bots. Get one with `async with Host.open(folder, engine=...)`.
 
     A command returns once it is durable, or raises `Refused` and changes nothing.
     """

@@ -8,17 +8,20 @@ from attrs import evolve
 
 from ..engines.protocol import NotAccepted, Snapshot
 from ..errors import Refused
-from ..kernel.effects import Deliver, UseMemory
+from ..kernel.effects import Deliver, MemoryUse
 from ..memory import Memory, MemoryRepository
+from ..modules.registry.memories import Memories
 from ..values import ids
-from .pump import Pump
+from .effect_runner import EffectRunner
 
 logger = logging.getLogger("botharness.host")
 
 
 class MemoryLink:
-    def __init__(self, pump: Pump, prepare: Callable[[Memory], object] | None) -> None:
-        self._pump = pump
+    """The open `Memory` of each repository, made on first use."""
+
+    def __init__(self, runner: EffectRunner, prepare: Callable[[Memory], object] | None) -> None:
+        self._runner = runner
         self._prepare = prepare
         self._open: dict[MemoryRepository, Memory] = {}
 
@@ -34,14 +37,14 @@ class MemoryLink:
 
     async def recover(self) -> None:
         """Finish or forget any write that a crash cut off, since its lock would block a Human's git."""
-        for repository in await self._pump.writer.run(self._pump.kernel.memories.all):
+        for repository in await self._runner.writer.run(self._runner.kernel[Memories].all):
             try:
                 await self[repository].recover()
             except Refused as refusal:
                 logger.warning("The Memory in %s cannot be used: %s", repository.folder, refusal)
 
-    async def use(self, errand: UseMemory) -> object:
-        return await self[errand.repository].call(errand.tool, errand.caller)
+    async def use(self, call: MemoryUse) -> object:
+        return await self[call.repository].call(call.tool, call.caller)
 
     async def with_persona(self, effect: Deliver) -> Snapshot:
         """The Session's snapshot. Before its first delivery, this reads its persona and freezes it."""
@@ -52,7 +55,7 @@ class MemoryLink:
                 await self[effect.persona_from].persona(),
                 ids.number(ids.SESSION, effect.session.session_id),
             )
-            frozen = await self._pump.writer.run(self._pump.kernel.memories.freeze_persona, session, text)
+            frozen = await self._runner.writer.run(self._runner.kernel[Memories].freeze_persona, session, text)
         except Refused as refusal:
             raise NotAccepted(f"the persona could not be read: {refusal.message}") from refusal
         return evolve(effect.session, persona=frozen)

@@ -11,6 +11,8 @@ from attrs import evolve
 from ..errors import Refused, invalid
 from ..kernel.effects import Send
 from ..modules.messaging.attachments import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, store_bytes
+from ..modules.messaging.ingress import Ingress
+from ..modules.messaging.outbox import Outbox
 from ..providers.protocol import (
     AttachmentReference,
     InboundEvent,
@@ -24,7 +26,7 @@ from ..providers.protocol import (
 from ..values.clock import Clock, wait
 from ..values.items import Attachment
 from ..values.text import MAX_NAME_CHARS, checked_name, checked_text, clip, well_formed
-from .pump import Pump
+from .effect_runner import EffectRunner
 
 SEND_SECONDS = 120.0
 FETCH_RETRY_SECONDS = (0.5, 2.0)
@@ -34,25 +36,25 @@ logger = logging.getLogger("botharness.host")
 
 
 class ProviderLink:
-    """It is the `ProviderHost` that one provider is given."""
+    """The `ProviderHost` that one provider is given."""
 
-    def __init__(self, pump: Pump, provider: Provider) -> None:
-        self.clock: Clock = pump.clock
+    def __init__(self, runner: EffectRunner, provider: Provider) -> None:
+        self.clock: Clock = runner.clock
         self.provider = provider
-        self._pump = pump
-        self._messaging = pump.kernel.messaging
+        self._runner = runner
+        self._kernel = runner.kernel
 
     async def ingest(self, event: InboundEvent) -> None:
-        await self._pump.prepared.wait()
-        event, name, ingress = _checked(event), self.provider.name, self._messaging.ingress
+        await self._runner.opened()
+        event, name, ingress = _checked(event), self.provider.name, self._kernel[Ingress]
         attachments: tuple[Attachment, ...] = ()
         if (
             isinstance(event, InboundMessage)
             and event.attachments
-            and await self._pump.writer.run(ingress.wants, name, event)
+            and await self._runner.writer.run(ingress.wants, name, event)
         ):
             attachments = await self._fetch_all(event.attachments)
-        await self._pump.command(name, ingress.ingest, name, event, attachments)
+        await self._runner.command(name, ingress.ingest, name, event, attachments)
 
     async def send(self, send: Send) -> None:
         part = send.rest
@@ -68,7 +70,7 @@ class ProviderLink:
             logger.warning(
                 "A send through %s broke off: %s", send.account, outcome.reason, extra={"account": send.account}
             )
-        self._pump.writer.ride(self._messaging.outbox.settle, send.intent, outcome, len(part))
+        self._runner.writer.submit(self._kernel[Outbox].settle, send.intent, outcome, len(part))
 
     async def _fetch_all(self, references: Iterable[AttachmentReference]) -> tuple[Attachment, ...]:
         return tuple(
@@ -90,7 +92,7 @@ class ProviderLink:
                 await wait(self.clock, seconds)
             else:
                 return await asyncio.to_thread(
-                    store_bytes, self._pump.folder, reference.name, file.content, file.media_type
+                    store_bytes, self._runner.folder, reference.name, file.content, file.media_type
                 )
 
 

@@ -15,7 +15,7 @@ from ..values.items import Message
 
 @frozen
 class Deliver:
-    """With `persona_from`, the Session's persona must first be read from there and frozen."""
+    """A delivery for the engine. With `persona_from`, the Session's persona is first read from there and frozen."""
 
     session: Snapshot
     delivery: Delivery
@@ -24,7 +24,7 @@ class Deliver:
 
 @frozen
 class Cancel:
-    """Bring a Session to rest. `turn_id` says which of an Orchestrator's turns it is about."""
+    """An order to bring a Session to rest. `turn_id` says which of an Orchestrator's turns it is about."""
 
     session_id: str
     grace: float
@@ -33,7 +33,7 @@ class Cancel:
 
 @frozen
 class Send:
-    """Make one attempt at the first part of `rest`, which is what is left of an Outbox Intent's text."""
+    """One attempt to send the first part of `rest`, which is what is left of an Outbox Intent's text."""
 
     intent: int
     account: str
@@ -44,34 +44,38 @@ class Send:
 
 @frozen
 class Alarm:
-    """Tick the kernel at this time, or earlier."""
+    """A request to ring the timers at this time, or earlier."""
 
     at: float
 
 
 @frozen
+class Resumed:
+    """A Human has resumed a restored profile."""
+
+
+@frozen
 class Replied:
+    """News of a reply, for those who wait for one."""
+
     message: Message
 
 
 @frozen
 class Unanswered:
-    """No reply to this message is coming, for now."""
+    """News that no reply to this message is coming, for now."""
 
     event_id: str
 
 
-Effect = Deliver | Cancel | Send | Alarm | Replied | Unanswered
-
-
-class Errand:
+class DeferredCall:
     """A tool call that the kernel has authorized, and whose result needs I/O that the kernel does not do."""
 
     __slots__ = ()
 
 
 @frozen
-class ReadFile(Errand):
+class FileRead(DeferredCall):
     """A page of a file in a Workspace; or, with no `folder`, of the attachment whose id is `path`."""
 
     folder: Path | None
@@ -80,14 +84,18 @@ class ReadFile(Errand):
 
 
 @frozen
-class ReadLog(Errand):
+class LogRead(DeferredCall):
+    """A window on an Assignment's Session log."""
+
     assignment: AssignmentInfo
     before: int | None
     limit: int
 
 
 @frozen
-class UseMemory(Errand):
+class MemoryUse(DeferredCall):
+    """A call of one of Memory's tools."""
+
     repository: MemoryRepository
     tool: Tool[Any]
     caller: Caller

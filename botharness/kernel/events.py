@@ -1,14 +1,15 @@
 """Source Events: every message, revision, request, report and notice, stored once and never changed."""
 
 import json
+from collections.abc import Callable
 from enum import StrEnum
 from itertools import starmap
 from typing import Any
 
-from attrs import define, fields, frozen
+from attrs import define, frozen
 
-from ..store.caches import Remembered
 from ..store.store import Store
+from ..store.tables import Records
 from ..values import ids
 from ..values.items import (
     Actor,
@@ -32,7 +33,6 @@ from ..values.text import byte_length
 SPILL_BYTES = 2048
 SPILL_PREVIEW_CHARS = 400
 MESSAGE_PREVIEW_CHARS = 64_000
-_REMEMBERED_CHARS = 4_000_000
 
 HOST = Actor("host", ActorKind.SYSTEM)
 
@@ -54,6 +54,8 @@ CREATE TRIGGER events_never_change BEFORE UPDATE ON events BEGIN SELECT RAISE(AB
 
 
 class Kind(StrEnum):
+    """What a Source Event is."""
+
     MESSAGE = "message"
     REVISION = "revision"
     REQUEST = "request"
@@ -65,7 +67,9 @@ class Kind(StrEnum):
 
 @define
 class SourceEvent:
-    """`root` is the message that began its bot's work, and `chain` the one that began it all, across bots.
+    """Something that was said or that happened, as it is stored.
+
+    `root` is the message that began its bot's work, and `chain` the one that began it all, across bots.
 
     `placed` is a provider's time, which orders its chat; it is 0 elsewhere, where ids give the order.
     `about` is the ask that is answered or was then open, or the message that is revised or undelivered.
@@ -122,16 +126,12 @@ class Provenance:
         return cls(event.id, event.root, event.chain, event.hops)
 
 
-_INSERT = f"INSERT INTO events VALUES ({','.join('?' * len(fields(SourceEvent)))})"
-_SELECT = "SELECT * FROM events WHERE id = ?"
+class Events(Records[SourceEvent]):
+    """The table of Source Events."""
 
-
-class Events:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._insert = store.inserts("events", _INSERT)
-        self._known = Remembered(store, self._read)
-        self._chars = 0
+    def __init__(self, store: Store, journal: Callable[..., None]) -> None:
+        super().__init__(store, "events", SourceEvent, chars=lambda event: len(event.text))
+        self._journal = journal
 
     def add(
         self,
@@ -151,55 +151,41 @@ class Events:
         details: dict[str, Any] | None = None,
     ) -> SourceEvent:
         """Store an event. With no `origin`, it begins a root and a chain of its own. Empty `details` are dropped."""
-        store = self._store
+        store = self.store
         id = store.next_id()
         cause, root, chain, hops = (
             (origin.cause, origin.root or id, origin.chain, origin.hops) if origin else (None, id, id, 0)
         )
         detail = json.dumps({k: v for k, v in details.items() if v}) if details and any(details.values()) else None
         at = store.now()
-        row = (
-            id, kind, at, bot, actor.kind, actor.id, cause, root, chain, hops,
-            session, conversation, placed, thread, reply_to, about, label, detail, text,
+        self._journal(at, "event", id, kind, None, label, bot, root)
+        return self.insert(
+            SourceEvent(
+                id, kind, at, bot, actor.kind, actor.id, cause, root, chain, hops,
+                session, conversation, placed, thread, reply_to, about, label, detail, text,
+            )
         )  # fmt: skip
-        self._insert(row)
-        store.journal((at, "event", id, kind, None, label, bot, root))
-        event = self._known[id] = self._weighed(row)
-        return event
-
-    def get(self, id: int) -> SourceEvent | None:
-        return self._known.find(id)
-
-    def __getitem__(self, id: int) -> SourceEvent:
-        return self._known[id]
 
     def replies(self, id: int, after: int, limit: int) -> list[SourceEvent]:
         sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT ?"
-        return [self[reply] for (reply,) in self._store.all(sql, (id, after, limit))]
+        return self.find(sql, (id, after, limit))
 
     def latest_revision(self, id: int) -> SourceEvent | None:
         """A message's recall if it has one, else its latest edit by the provider's time."""
         sql = "SELECT id FROM events WHERE kind = 'revision' AND about = ? ORDER BY label DESC, placed DESC, id DESC"
-        revision = self._store.value(f"{sql} LIMIT 1", (id,))
+        revision = self.store.value(f"{sql} LIMIT 1", (id,))
         return self[revision] if revision else None
 
     def is_recalled(self, id: int) -> bool:
         revision = self.latest_revision(id)
         return revision is not None and revision.label == RevisionKind.RECALL
 
-    def _read(self, id: int) -> SourceEvent:
-        for row in self._store.all(_SELECT, (id,)):
-            return self._weighed(row)
-        raise KeyError(f"events has no row {id}")
-
-    def _weighed(self, row: tuple[Any, ...]) -> SourceEvent:
-        """The event, with room made to remember it."""
-        event = SourceEvent(*row)
-        self._chars += len(event.text)
-        if self._chars > _REMEMBERED_CHARS:
-            self._known.clear()
-            self._chars = len(event.text)
-        return event
+    def attachments(self) -> list[tuple[str, int]]:
+        """The id of each attachment whose bytes were stored, with the chain of the message that names it."""
+        return self.store.all(
+            "SELECT value ->> 0, chain FROM events, json_each(detail, '$.attachments')"
+            " WHERE detail LIKE '%\"attachments\"%' AND value ->> 4 IS NULL"
+        )
 
 
 def as_item(event: SourceEvent, repeats: int = 1) -> Item:

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar, cast
 from attrs import evolve
 
 from ..errors import Refused, invalid
+from ..tools import TOOLS
 from ..tools.assignments import MemoryAccess
 from ..tools.base import Tool, checked_choice, parse_tool
 from ..tools.memory import (
@@ -254,7 +255,7 @@ def _checked(operation: Operation) -> Operation:
     tool, caller = operation.tool, operation.caller
     if type(tool) not in MEMORY_TOOLS:
         raise Refused("unknown-tool", f"{type(tool).__name__} is not a Memory tool. Use one of the memory_ tools.")
-    arguments = parse_tool(tool.tool_name, tool.arguments()).arguments()
+    arguments = parse_tool(tool.tool_name, tool.arguments(), TOOLS).arguments()
     for name, check in _ARGUMENT_CHECKS.items():
         if arguments.get(name) is not None:
             arguments[name] = check(name, arguments[name])

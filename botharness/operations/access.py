@@ -9,10 +9,9 @@ from pathlib import Path
 import apsw
 
 from ..errors import Refused
-from ..kernel.kernel import Kernel
+from ..kernel.kernel import DATABASE, Kernel
 from ..profile import Reader
-from ..schema import DATABASE
-from ..store.database import STORAGE_ERRORS, storage_refusal
+from ..store.database import refusing
 from ..store.lease import LOCK
 from ..values.text import checked_path
 
@@ -25,15 +24,6 @@ def existing(folder: Folder) -> Path:
         if not (path / DATABASE).is_file():
             raise Refused("profile-not-found", f"{path} holds no profile. Name the folder that has {DATABASE} in it.")
     return path
-
-
-@contextmanager
-def refusing(path: Path) -> Iterator[None]:
-    """Turn a fault of the disk or of SQLite into the refusal that explains it."""
-    try:
-        yield
-    except (OSError, *STORAGE_ERRORS) as error:
-        raise storage_refusal(error, path) from error
 
 
 @contextmanager

@@ -18,15 +18,15 @@ from cattrs import BaseValidationError
 
 from ..engines.local import log
 from ..errors import Refused
-from ..kernel.kernel import APPLICATION, Kernel
+from ..kernel.kernel import APPLICATION, DATABASE
 from ..modules.messaging.attachments import ATTACHMENTS, sync_folder
-from ..schema import DATABASE, FORMAT, LAST_ID
-from ..store.database import Database, create_private
+from ..profile import FORMAT, open_kernel
+from ..store.database import Database, create_private, refusing
 from ..store.lease import LOCK, Lease
 from ..values.text import checked_name, checked_path, clip
 from ..values.wire import converter, to_json
-from .access import Folder, existing, reading, refusing
-from .files import MANIFEST, attachments_in, damage_in, make_private, sha256_of
+from .access import Folder, existing, reading
+from .files import MANIFEST, MAX_PROBLEMS, make_private, sha256_of
 from .histories import HISTORIES, NAME_PATTERN, copy_histories
 
 _DRAFT = f"{DATABASE}.partial"
@@ -37,7 +37,10 @@ _FORMATS = {_DRAFT: FORMAT, log.SESSION_LOG: log.FORMAT}
 
 @frozen(kw_only=True)
 class Manifest:
-    """`files` gives each file's SHA-256. `missing` names the attachments that the original no longer had whole."""
+    """The list of a backup's files.
+
+    `files` gives each file's SHA-256. `missing` names the attachments that the original no longer had whole.
+    """
 
     profile_id: str
     taken_at: float
@@ -54,14 +57,11 @@ def backup(folder: Folder, destination: Folder) -> Manifest:
         taken_at = time.time()
         files = {name: sha256_of(target / name) for name in _copy_snapshots(source, target)}
         with reading(source) as kernel:
-            last_id = kernel.store.value(f"SELECT max(id) FROM ({LAST_ID})")
-        with closing((copy := Kernel(target / _DRAFT, time.time)).store) as store:
+            last_id = kernel.highest_id()
+        with closing((copy := open_kernel(target / _DRAFT, time.time)).store) as store:
             with store.connection:
-                for name, value in {"paused": 1, "restored_at_id": last_id, "id_floor": last_id}.items():
-                    store.set_setting(name, value)
-                # A Human's leave to send again was given to the original, which may have used it.
-                store.all("UPDATE outbox SET approved = 0 WHERE queued")
-            profile_id, attachments = store.setting("profile_id"), sorted({id for id, _ in attachments_in(copy)})
+                copy.fence_copy(last_id)
+            profile_id, attachments = store.setting("profile_id"), sorted({id for id, _ in copy.events.attachments()})
         _check_databases(target, "The profile")
         files[DATABASE] = sha256_of(target / _DRAFT)
         if (target / log.SESSION_LOG).exists():
@@ -91,8 +91,10 @@ def restore(source: Folder, folder: Folder, *, actor: str = APPLICATION) -> Mani
             if not _copy(origin / name, target, _DRAFT if name == DATABASE else name, digest):
                 message = f"{origin / name} is missing, or has changed since the backup was taken. Use another backup."
                 raise Refused("backup-damaged", message)
-        with closing(Kernel(target / _DRAFT, time.time).store) as store:
-            store.audit(actor, "restore", clip(ascii(str(origin)), 500))
+        with closing((copy := open_kernel(target / _DRAFT, time.time)).store):
+            copy.journal.audit(actor, "restore", clip(ascii(str(origin)), 500))
+        for unmigrated in target.glob(f"{_DRAFT}.generation-*"):
+            unmigrated.unlink()  # The backup is that copy.
         _check_databases(target, "The backup")
     return manifest
 
@@ -107,7 +109,7 @@ def _copy_snapshots(source: Path, target: Path) -> list[str]:
         databases: dict[str, Database] = {}
 
         def hold(name: str, database: Database) -> None:
-            database.value("PRAGMA schema_version")  # A snapshot begins with its first read.
+            database.begin_snapshot()
             databases[name] = database
 
         hold(_DRAFT, stack.enter_context(reading(source)).store)
@@ -190,6 +192,6 @@ def _check_databases(folder: Path, what: str) -> None:
         if (folder / name).exists():
             # Opened for writing, so that closing it leaves one whole file and no WAL.
             with closing(Database(folder / name, format)) as database:
-                if damage := damage_in(database):
+                if damage := database.damage(MAX_PROBLEMS):
                     message = f"{what} is damaged ({clip(damage[0], 200)}), so no copy was made. Use an earlier backup."
                     raise Refused("profile-damaged", message)

@@ -3,48 +3,28 @@
 from collections import Counter
 
 from ..kernel.kernel import Kernel
-from ..machines import MACHINES
-
-TABLES = {
-    "liveness": "assignments",
-    "ask": "asks",
-    "delivery": "intents",
-    "orchestrator": "orchestrators",
-    "admission": "admissions",
-    "outbox": "outbox",
-}
-"""Where each machine's rows are."""
-
-PRUNED_ROWS = "pruned_rows"
-"""The setting that rises whenever rows are removed, which the journal does not tell."""
+from ..kernel.retention import PRUNED_ROWS
 
 
 class Census:
+    """A count that is kept from one snapshot to the next."""
+
     def __init__(self) -> None:
         self._counts: dict[str, Counter[str]] = {}
         self._newest: dict[str, int] = {}
         self._seq = 0
-        self._pruned: int | None = None
+        self._basis: object = None
 
     def take(self, kernel: Kernel) -> dict[str, dict[str, int]]:
-        store = kernel.store
-        if not self._counts or store.setting(PRUNED_ROWS) != self._pruned:
-            self._counts = {name: self._count(kernel, name) for name in MACHINES}
+        tables, basis = kernel.tables, (kernel.store.setting(PRUNED_ROWS), kernel.journal.rules_changed_at())
+        if basis != self._basis:
+            self._counts = {name: Counter(t.count_states(t.row_type.lifecycle.states)) for name, t in tables.items()}
         else:
-            # A row is born in its machine's initial state, with no line.
-            for name, machine in MACHINES.items():
-                sql = f"SELECT count() FROM {TABLES[name]} WHERE id > ?"
-                self._counts[name][machine.initial] += store.value(sql, (self._newest[name],))
-            moves = "SELECT machine, source, dest, count() FROM journal WHERE seq > ? AND source <> dest GROUP BY 1,2,3"
-            for name, source, dest, count in store.all(moves, (self._seq,)):
+            for name, table in tables.items():  # A row is born in its machine's initial state, with no line.
+                self._counts[name][table.row_type.lifecycle.initial] += table.count_after(self._newest[name])
+            for name, source, dest, count in kernel.journal.count_moves(self._seq):
                 self._counts[name][source] -= count
                 self._counts[name][dest] += count
-        self._newest = {name: store.value(f"SELECT max(id) FROM {table}") or 0 for name, table in TABLES.items()}
-        self._seq, self._pruned = kernel.journal.end(), store.setting(PRUNED_ROWS)
+        self._newest = {name: table.last_id() for name, table in tables.items()}
+        self._seq, self._basis = kernel.journal.end(), basis
         return {name: dict(+counts) for name, counts in self._counts.items()}
-
-    def _count(self, kernel: Kernel, name: str) -> Counter[str]:
-        states = MACHINES[name].states
-        columns = ", ".join(["count() FILTER (WHERE state = ?)"] * len(states))  # One pass, where GROUP BY would sort.
-        [counts] = kernel.store.all(f"SELECT {columns} FROM {TABLES[name]}", states)
-        return Counter(dict(zip(states, counts, strict=True)))

@@ -11,7 +11,7 @@ from ..values.text import checked_name, checked_text
 
 @frozen
 class Change:
-    """`actor` is the Human, as the audit trail names them."""
+    """A change that a Human asks for. `actor` is that Human, as the audit trail names them."""
 
     actor: str
 

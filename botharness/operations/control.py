@@ -16,13 +16,13 @@ from attrs import asdict, field, frozen
 
 from ..errors import Refused
 from ..host import Host
-from ..store.database import create_private
+from ..store.database import create_private, refusing
 from ..store.lease import Lease
 from ..values.wire import converter, dumps
-from .access import Folder, existing, is_leased, refusing
+from .access import Folder, existing, is_leased, reading
 from .changes import Change
+from .files import MANIFEST
 from .prune import Progress, Pruned, Retention, prune
-from .unattended import unattended
 
 LOOPBACK = "127.0.0.1"
 _CONTROL, _NOTE = "control", "address.json"
@@ -31,6 +31,8 @@ _PATIENCE_SECONDS = 600.0
 
 @frozen
 class Address:
+    """Where a running Host takes commands, and the token that it asks for."""
+
     port: int
     token: str = field(repr=False)
 
@@ -42,7 +44,10 @@ class Address:
 
 @frozen
 class Done:
-    """`id` is that of what the change made. If not `live`, no Host runs, and what follows waits for one."""
+    """A change that was made.
+
+    `id` is that of what the change made. If not `live`, no Host runs, and what follows waits for one.
+    """
 
     id: str | None
     live: bool
@@ -101,9 +106,17 @@ async def submit_prune(folder: Folder, retention: Retention, actor: str, progres
 async def _either(folder: Path, here: Callable[[Host], Awaitable[Any]], there: Callable[[Address], Any]) -> Any:
     if address := served_at(folder):
         return await asyncio.to_thread(there, address)
+    if (folder / MANIFEST).exists():
+        message = (
+            f"{folder} is a backup, which any change would spoil. Make a profile of it with `botharness restore`, "
+            f"or delete its {MANIFEST} to give it up as a backup."
+        )
+        raise Refused("is-a-backup", message)
+    with reading(folder):  # It refuses an empty file, of which the writer would make a new profile.
+        pass
     async with AsyncExitStack() as stack:
         try:
-            host = await stack.enter_async_context(unattended(folder))
+            host = await stack.enter_async_context(Host.unattended(folder))
         except Refused as refusal:
             if refusal.code != "profile-locked":
                 raise

@@ -13,24 +13,17 @@ from attrs import frozen
 from ..engines.local import log
 from ..errors import Refused
 from ..invariants import breaches
-from ..kernel.journal import SUBJECT_KINDS
-from ..kernel.kernel import Kernel
-from ..machines import MACHINES
+from ..kernel.kernel import DATABASE, Kernel
+from ..kernel.retention import PRUNED_TO
+from ..modules.assignments.directory import Directory
 from ..modules.messaging.attachments import ATTACHMENTS
-from ..schema import DATABASE
-from ..store.database import Database
 from .access import Folder, existing, reading
-from .census import TABLES
-from .files import MAX_PROBLEMS, attachments_in, damage_in, sha256_of
-from .prune import PRUNED_TO
-
-_OUTLIVE_STORIES = ("liveness", "orchestrator")
-"""A row of these machines has lines in many stories, so pruning leaves gaps in its path."""
+from .files import MAX_PROBLEMS, sha256_of
 
 
 @frozen
 class Check:
-    """It passed if it has no `problems`."""
+    """One check of a profile. It passed if it has no `problems`."""
 
     name: str
     about: str
@@ -46,7 +39,7 @@ def examine(folder: Folder) -> Iterator[Check]:
         else f"not checked: there is no {log.SESSION_LOG}. If a built-in engine has run here, it is lost"
     )
     checks: list[tuple[str, str, Callable[[Kernel], Iterable[str]]]] = [
-        ("integrity", "SQLite finds the database whole", lambda kernel: damage_in(kernel.store)),
+        ("integrity", "SQLite finds the database whole", lambda kernel: kernel.store.damage(MAX_PROBLEMS)),
         ("invariants", "the stored invariants hold", _invariants),
         ("journal", "the journal replays on the machines, and ends in the stored states", _replay),
         ("session-log", about_log, partial(_session_log, path)),
@@ -63,36 +56,33 @@ def examine(folder: Folder) -> Iterator[Check]:
 
 
 def _invariants(kernel: Kernel) -> Iterator[str]:
-    return (f"{breach} (invariant {breach.invariant})" for breach in breaches(kernel.store))
+    return (f"{breach} (invariant {breach.invariant})" for breach in breaches(kernel))
 
 
 def _replay(kernel: Kernel) -> Iterator[str]:
-    pruned_to, rows = kernel.store.setting(PRUNED_TO) or 0, kernel.store.connection.execute
-    edges = {
-        (name, source, trigger, str(edge.dest or source)): str(edge.dest or source)
-        for name, machine in MACHINES.items()
-        for edge in machine.edges
-        for trigger in edge.triggers
-        for source in edge.sources
-    }
-    # Where each row stands. None is unknown: its next line, or its last, may have been pruned.
-    states: dict[str, dict[int, str | None]] = {name: {} for name in MACHINES}
-    first = {name: None if pruned_to and name in _OUTLIVE_STORIES else MACHINES[name].initial for name in MACHINES}
-    sql = "SELECT seq, machine, subject, trigger, source, dest FROM journal WHERE machine <> 'event'"
-    for seq, name, subject, trigger, source, dest in rows(sql):
-        if (reached := edges.get((name, source, trigger, dest))) is None:
+    types = {name: table.row_type for name, table in kernel.tables.items()}
+    moves = {name: row_type.lifecycle.moves() for name, row_type in types.items()}
+    # Up to these lines, a machine had other rules; and a row's path may have gaps, from that or from pruning.
+    old, pruned_to = kernel.journal.rules_changed_at(), kernel.store.setting(PRUNED_TO) or 0
+    gaps = {name: max(old[name], pruned_to * each.outline.outlives_stories) for name, each in types.items()}
+    # Where each row stands. None is unknown.
+    states: dict[str, dict[int, str | None]] = {name: {} for name in types}
+    first = {name: None if gaps[name] else row_type.lifecycle.initial for name, row_type in types.items()}
+    for seq, name, subject, trigger, source, dest in kernel.journal.transitions():
+        if name in types and seq <= old[name]:
+            continue
+        if not (is_edge := (source, trigger, dest) in moves.get(name, ())):
             yield f"line {seq}: {name} has no edge from {source} to {dest} on {trigger}"
         elif (before := states[name].get(subject, first[name])) not in (None, source):
-            yield f"line {seq}: {SUBJECT_KINDS[name]}{subject} moved from {source}, but was {before}"
-        if name in states:
-            states[name][subject] = None if seq <= pruned_to and name in _OUTLIVE_STORIES else reached
-    for name, table in TABLES.items():
-        for id, stored in rows(f"SELECT id, state FROM {table}"):
+            yield f"line {seq}: {types[name].prefix}{subject} moved from {source}, but was {before}"
+        if name in types:
+            states[name][subject] = dest if is_edge and seq > gaps[name] else None
+    for name, table in kernel.tables.items():
+        for id, stored in table.states():
             if (replayed := states[name].get(id, first[name])) not in (None, stored):
-                yield f"{SUBJECT_KINDS[name]}{id} is stored as {stored}, but the journal leaves it {replayed}"
-    lost = "SELECT seq, subject FROM journal WHERE machine = 'event' AND subject NOT IN (SELECT id FROM events)"
-    for seq, subject in rows(lost):
-        yield f"line {seq}: the Source Event e{subject} is gone"
+                yield f"{types[name].prefix}{id} is stored as {stored}, but the journal leaves it {replayed}"
+    for line in kernel.journal.lost_events(MAX_PROBLEMS):
+        yield f"line {line.seq}: the Source Event e{line.subject} is gone"
 
 
 def _session_log(folder: Path, kernel: Kernel) -> Iterator[str]:
@@ -100,19 +90,18 @@ def _session_log(folder: Path, kernel: Kernel) -> Iterator[str]:
         return  # The engine keeps its log elsewhere.
     # The profile's snapshot begins here, and the log is read after it, so the log cannot be behind.
     profile_id = kernel.store.setting("profile_id")
-    with closing(Database(folder / log.SESSION_LOG, log.FORMAT, readonly=True)) as sessions:
-        yield from damage_in(sessions)
-        if sessions.value("SELECT profile_id FROM owner") not in (None, profile_id):
+    with closing(log.LogFile(folder, readonly=True)) as sessions:
+        yield from sessions.damage(MAX_PROBLEMS)
+        if sessions.owner() not in (None, profile_id):
             yield f"{log.SESSION_LOG} belongs to another profile"
             return
-        accepted = "SELECT 's' || session, 'd' || id FROM intents WHERE state IN ('accepted', 'entered', 'stranded')"
-        for key in kernel.store.connection.execute(accepted):
-            if not sessions.all("SELECT 1 FROM deliveries WHERE session = ? AND id = ?", key):
-                yield f"{key[1]!s} was accepted, but the log of {key[0]!s} does not have it"
+        for session_id, delivery_id in kernel[Directory].accepted():
+            if not sessions.has(session_id, delivery_id):
+                yield f"{delivery_id} was accepted, but the log of {session_id} does not have it"
 
 
 def _attachments(folder: Path, kernel: Kernel) -> Iterator[str]:
-    for id in sorted({id for id, _ in attachments_in(kernel)}):
+    for id in sorted({id for id, _ in kernel.events.attachments()}):
         path = folder / ATTACHMENTS / id
         if not path.is_file():
             yield f"{ATTACHMENTS}/{id} is missing"

@@ -1,16 +1,19 @@
 """Listings across all bots, a page at a time."""
 
-import heapq
-
 from attrs import frozen
 
 from ..errors import Refused
 from ..kernel.events import SourceEvent
 from ..kernel.kernel import Kernel
 from ..machines.liveness import Liveness
-from ..modules.assignments.directory import shelves
-from ..modules.messaging.accounts import Allowance, ServiceGrant
-from ..modules.messaging.conversations import Conversation, Place
+from ..modules.assignments.directory import Directory
+from ..modules.messaging.accounts import Accounts, Allowance, ServiceGrant
+from ..modules.messaging.channels import Channels
+from ..modules.messaging.conversations import Conversation, Conversations, Place
+from ..modules.messaging.posts import Posts
+from ..modules.registry.grants import Grants
+from ..modules.registry.memories import Memories
+from ..modules.registry.sessions import Sessions
 from ..tools.assignments import AssignmentInfo
 from ..tools.base import checked_choice
 from ..values import ids
@@ -25,6 +28,8 @@ SHOWN_CHARS = 4000
 
 @frozen(kw_only=True)
 class OpenAsk:
+    """An ask that can be answered now, with the purpose of its Assignment."""
+
     id: str
     bot: str
     session_id: str
@@ -36,12 +41,14 @@ class OpenAsk:
 
 @frozen
 class AttachedMemory:
+    """A bot, and the folder of its Memory."""
+
     bot: str
     folder: str
 
 
 @frozen
-class Grants:
+class Reach:
     """All by which the bots reach beyond the profile."""
 
     workspaces: tuple[WorkspaceGrant, ...]
@@ -52,7 +59,7 @@ class Grants:
 
 @frozen
 class ConversationInfo:
-    """`bot` and `human` are set for a DM."""
+    """A conversation in a listing. `bot` and `human` are set for a DM."""
 
     id: str
     kind: str
@@ -65,6 +72,8 @@ class ConversationInfo:
 
 @frozen(kw_only=True)
 class ChatLine:
+    """A message as a conversation shows it."""
+
     id: str
     at: float
     sender: str
@@ -84,28 +93,19 @@ def assignments(
     cursor: str | None = None,
 ) -> Page[AssignmentInfo]:
     """The latest updated first. With `history` or a `liveness`, the finished and the stopped are included."""
-    store, limit, listing = kernel.store, page_size(limit), ("all assignments", bot, history, liveness)
+    limit, listing = page_size(limit), ("all assignments", bot, history, liveness)
     state = None if liveness is None else checked_choice("liveness", liveness, Liveness)
-    bots = [id for (id,) in store.all("SELECT id FROM bots")] if bot is None else [kernel.bots.named(bot).id]
+    bots = kernel.bots.ids(removed_too=True) if bot is None else [kernel.bots.named(bot).id]
     start = position(cursor, listing, (float("inf"), 0))
-    sql = (
-        "SELECT -updated_at, id FROM assignments WHERE bot = ?1 AND active = ?2 AND state = ?3"
-        " AND updated_at <= ?4 AND (updated_at < ?4 OR id > ?5) ORDER BY updated_at DESC, id LIMIT ?6"
-    )
-    covered = shelves(state, history=history or state is not None)
-    found = (row for id in bots for shelf in covered for row in store.all(sql, (id, *shelf, *start, limit + 1)))
-    rows = [kernel.assignments.rows[id] for _, id in heapq.nsmallest(limit + 1, found)]
-    return paged(rows, limit, listing, lambda row: (row.updated_at, row.id), kernel.directory.info)
+    rows = kernel[Directory].latest(bots, state, history or state is not None, start, limit + 1)
+    return paged(rows, limit, listing, lambda row: (row.updated_at, row.id), kernel[Directory].info)
 
 
 def asks(kernel: Kernel, *, bot: str | None = None, limit: int = PAGE, cursor: str | None = None) -> Page[OpenAsk]:
     """The asks that can be answered now, oldest first and whole."""
     limit, listing = page_size(limit), ("asks", bot)
-    rows = kernel.store.all(
-        "SELECT id FROM asks INDEXED BY asks_open WHERE state = 'open' AND (?1 IS NULL OR bot = ?1) AND id > ?2"
-        " ORDER BY id LIMIT ?3",
-        (None if bot is None else kernel.bots.named(bot).id, position(cursor, listing, (0, 0))[1], limit + 1),
-    )
+    whose, after = None if bot is None else kernel.bots.named(bot).id, position(cursor, listing, (0, 0))[1]
+    found = [ids.number_in(ask.id) for ask in kernel[Directory].open_asks(whose, limit + 1, after)]
 
     def shown(id: int) -> OpenAsk:
         event = kernel.events[id]
@@ -119,40 +119,36 @@ def asks(kernel: Kernel, *, bot: str | None = None, limit: int = PAGE, cursor: s
             text=event.text,
         )
 
-    return paged([id for (id,) in rows], limit, listing, lambda id: (0, id), shown)
+    return paged(found, limit, listing, lambda id: (0, id), shown)
 
 
 def purpose_of(kernel: Kernel, session: int) -> str:
-    return clip(kernel.events[kernel.sessions[session].purpose or 0].text, 200)
+    return clip(kernel.events[kernel[Sessions][session].purpose or 0].text, 200)
 
 
-def grants(kernel: Kernel) -> Grants:
-    bots, accounts = [kernel.bots.named(name) for name in kernel.bots.names()], kernel.messaging.accounts
-    return Grants(
-        tuple(grant for bot in bots for grant in kernel.grants.in_force(bot.id)),
+def grants(kernel: Kernel) -> Reach:
+    bots, accounts = [kernel.bots.named(name) for name in kernel.bots.names()], kernel[Accounts]
+    return Reach(
+        tuple(grant for bot in bots for grant in kernel[Grants].in_force(bot.id)),
         tuple(accounts.grants()),
         tuple(accounts.allowances()),
-        tuple(AttachedMemory(bot.name, str(found.folder)) for bot in bots if (found := kernel.memories.of_bot(bot.id))),
+        tuple(
+            AttachedMemory(bot.name, str(found.folder)) for bot in bots if (found := kernel[Memories].of_bot(bot.id))
+        ),
     )
 
 
 def conversations(kernel: Kernel, *, limit: int = PAGE, cursor: str | None = None) -> Page[ConversationInfo]:
     """The one with the latest message first."""
     limit, listing = page_size(limit), "conversations"
-    rows = kernel.store.all(
-        "WITH latest AS MATERIALIZED (SELECT id, coalesce((SELECT id FROM events WHERE kind = 'message'"
-        " AND conversation = conversations.id ORDER BY placed DESC, id DESC LIMIT 1), id) AS last FROM conversations)"
-        " SELECT id, last FROM latest WHERE last < ? ORDER BY last DESC LIMIT ?",
-        (position(cursor, listing, (0, 2**62))[1], limit + 1),
-    )
+    rows = kernel[Conversations].by_latest_message(position(cursor, listing, (0, 2**62))[1], limit + 1)
     return paged(rows, limit, listing, lambda row: (0, row[1]), lambda row: conversation(kernel, row[0]))
 
 
 def conversation(kernel: Kernel, id: int) -> ConversationInfo:
-    if not kernel.store.value("SELECT 1 FROM conversations WHERE id = ?", (id,)):
+    if (place := kernel[Conversations].records.get(id)) is None:
         raise Refused("not-found", "There is no such conversation. List them to find its id.")
-    place = kernel.messaging.conversations[id]
-    last, is_dm = kernel.messaging.posts.last_in(place), place.kind == Place.DM
+    last, is_dm = kernel[Posts].last_in(place), place.kind == Place.DM
     return ConversationInfo(
         f"{ids.CONVERSATION}{id}",
         place.kind,
@@ -173,7 +169,7 @@ def title_of(kernel: Kernel, place: Conversation) -> str:
 
 def messages(kernel: Kernel, id: int, *, limit: int = PAGE, cursor: str | None = None) -> Page[ChatLine]:
     """A conversation's latest messages, oldest first. The cursor leads back in time."""
-    page = kernel.messaging.channels.read(id, None, limit, cursor)
+    page = kernel[Channels].read(id, None, limit, cursor)
     lines = (
         ChatLine(
             id=message.id,

@@ -5,61 +5,29 @@ story is found by walking up through causes and down through messages.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from attrs import frozen
 
 from ..errors import Refused
+from ..kernel.columns import columns_of
 from ..kernel.events import Kind, SourceEvent
-from ..kernel.journal import SUBJECT_KINDS
+from ..kernel.journal import EVENT, JournalRow
 from ..kernel.kernel import Kernel
-from ..machines import admission, delivery, liveness, outbox
-from ..machines.ask import ANSWERING, OPEN
-from ..modules.messaging.conversations import Place
-from ..modules.registry.usage import Tokens
+from ..kernel.module import MAX_STORY_ROWS
+from ..kernel.rows import Row
+from ..modules.assignments.directory import Directory
+from ..modules.assignments.runtime import Assignments
+from ..modules.messaging.conversations import Conversations, Place
+from ..modules.registry.usage import Tokens, Usage
 from ..tools.assignments import AssignmentInfo
 from ..values import ids
 from ..values.items import ActorKind
 from ..values.text import clip
-from .census import TABLES
 from .listings import SHOWN_CHARS, sender_of, title_of
-from .status import WAITS
 from .usage import Subagent, subagents
 
-MAX_LINES = 2000
 MAX_ROOTS = 20
 """A Session's story goes back this many root messages."""
-
-_AWAITS: dict[tuple[str, str], str] = {
-    ("ask", OPEN): "waiting for an answer",
-    ("ask", ANSWERING): "its answer is on its way to the engine",
-    ("liveness", liveness.STARTING): "waiting for the engine to accept a request",
-    ("liveness", liveness.RUNNING): "working",
-    ("liveness", liveness.ERROR): "its last run failed; a request resumes it",
-    ("liveness", liveness.STOPPING): "waiting for the engine to come to rest",
-    ("delivery", delivery.PENDING): "waiting to be sent to the engine",
-    ("delivery", delivery.SENDING): "waiting for the engine to accept it",
-    ("delivery", delivery.ACCEPTED): "accepted, and waiting for a turn or a step",
-    ("delivery", delivery.UNCERTAIN): "may or may not have arrived, and waiting for a Human",
-    ("outbox", outbox.PENDING): "waiting to be sent through its provider",
-    ("outbox", outbox.IN_FLIGHT): "being sent through its provider",
-    ("outbox", outbox.UNKNOWN_OUTCOME): "may or may not have been posted, and waiting for a Human",
-}
-_ROUTINE = (
-    "wake",
-    "start_turn",
-    "start_step",
-    "end_step",
-    "finish",
-    "claim",
-    "observe",
-    "retract",
-    "send",
-    "accept",
-    "enter",
-)
-_EVENT_COLUMNS = {"admission": "event", "delivery": "request", "outbox": "event"}
-_MACHINE_OF = {SUBJECT_KINDS[name]: name for name in _EVENT_COLUMNS}
 
 
 @frozen
@@ -115,7 +83,10 @@ class Subject:
 
 @frozen(kw_only=True)
 class Story:
-    """`text` is the whole text of what was traced. If `cut`, there is more than is told here."""
+    """All that a trace tells.
+
+    `text` is the whole text of what was traced. If `cut`, there is more than is told here.
+    """
 
     id: str
     kind: str
@@ -131,16 +102,16 @@ class Story:
 def trace(kernel: Kernel, id: str) -> Story:
     kind, text, roots = _start(kernel, id)
     rows, seen, cut = _walk(kernel, roots[:MAX_ROOTS])
-    used = [kernel.usage.of_root(root) for root in seen]
-    assignment = kernel.assignments.rows.get(ids.number(ids.SESSION, id))
+    used = [kernel[Usage].of_root(root) for root in seen]
+    assignment = kernel[Assignments].assignments.get(ids.number(ids.SESSION, id))
     return Story(
         id=id,
         kind=kind,
         text=text,
-        lines=tuple(_said(kernel, row) if row[2] == "event" else _moved(*row[:7]) for row in rows),
-        subjects=tuple(_subjects(kernel, rows)),
+        lines=tuple(_said(kernel, row) if row.machine == EVENT else _moved(kernel, row) for row in rows),
+        subjects=tuple(_subjects(kernel, rows, id)),
         tokens=Tokens(sum(each.input_tokens for each in used), sum(each.output_tokens for each in used)),
-        assignment=kernel.directory.info(assignment) if assignment else None,
+        assignment=kernel[Directory].info(assignment) if assignment else None,
         subagents=subagents(kernel, id),
         cut=cut or len(roots) > MAX_ROOTS,
     )
@@ -148,34 +119,20 @@ def trace(kernel: Kernel, id: str) -> Story:
 
 def recent(kernel: Kernel, limit: int) -> list[Said]:
     """The latest Source Events, the newest first."""
-    rows = kernel.store.all("SELECT * FROM journal WHERE machine = 'event' ORDER BY seq DESC LIMIT ?", (limit,))
-    return [_said(kernel, row) for row in rows]
-
-
-def event_of(kernel: Kernel, machine: str, subject: int) -> SourceEvent | None:
-    """The Source Event with which a row was born, if it is of a kind that has one."""
-    if column := _EVENT_COLUMNS.get(machine):
-        subject = kernel.store.value(f"SELECT {column} FROM {TABLES[machine]} WHERE id = ?", (subject,)) or 0
-    return kernel.events.get(subject)
+    return [_said(kernel, row) for row in kernel.journal.latest_events(limit)]
 
 
 def _start(kernel: Kernel, id: str) -> tuple[str, str, list[int]]:
     """What `id` is, its text, and the roots that it belongs to, the latest first."""
-    store, letter = kernel.store, id[:1]
-    number = ids.number(letter, id)
-    if letter in (ids.EVENT, ids.CHAIN) and (event := kernel.events.get(number)):
+    if event := kernel.events.get(ids.number(ids.EVENT, id) or ids.number(ids.CHAIN, id)):
         return event.kind, event.text, [event.root]
-    if letter in _MACHINE_OF and store.value(f"SELECT 1 FROM {TABLES[_MACHINE_OF[letter]]} WHERE id = ?", (number,)):
-        event = event_of(kernel, _MACHINE_OF[letter], number)
-        assert event
-        return _MACHINE_OF[letter], event.text, [event.root]
-    if letter == ids.SESSION and store.value("SELECT 1 FROM sessions WHERE id = ?", (number,)):
-        session = kernel.sessions[number]
-        if not session.purpose:
-            return _latest_work(kernel, session.bot)
-        return session.role, kernel.events[session.purpose].text, _roots(kernel, "intents WHERE session = ?", number)
-    if letter == SUBJECT_KINDS["orchestrator"] and kernel.orchestrators.rows.get(number):
-        return _latest_work(kernel, number)
+    for kind, text, roots in filter(None, (module.story_of(id) for module in kernel.modules)):
+        return kind, text, list(dict.fromkeys(roots))
+    if row := kernel.row(id):
+        if event := kernel.events.get(row.born_with):
+            return row.lifecycle.name, event.text, [event.root]
+        fields = ", ".join(f"{column.name}={getattr(row, column.name)!r}" for column in columns_of(type(row)))
+        return row.lifecycle.name, fields, [row.root or 0]
     raise Refused(
         "not-found",
         f"Nothing here has the id {clip(id, 80)!r}, or it was pruned. "
@@ -183,28 +140,17 @@ def _start(kernel: Kernel, id: str) -> tuple[str, str, list[int]]:
     )
 
 
-def _latest_work(kernel: Kernel, bot: int) -> tuple[str, str, list[int]]:
-    text = f"The latest work of {kernel.bots[bot].name}"
-    return "orchestrator", text, _roots(kernel, "admissions WHERE +bot = ?", bot)
-
-
-def _roots(kernel: Kernel, rows: str, key: int) -> list[int]:
-    found = kernel.store.all(f"SELECT root FROM {rows} ORDER BY id DESC LIMIT {MAX_LINES}", (key,))
-    return list(dict.fromkeys(root for (root,) in found))
-
-
-def _walk(kernel: Kernel, starts: Iterable[int]) -> tuple[list[Any], list[int], bool]:
+def _walk(kernel: Kernel, starts: Iterable[int]) -> tuple[list[JournalRow], list[int], bool]:
     """The journal's rows for these roots and all that is linked to them, the roots, and whether some are left out."""
-    rows: list[Any] = []
+    rows: list[JournalRow] = []
     roots = list(starts)
     known = set(roots)
-    sql = "SELECT * FROM journal WHERE root = ? ORDER BY seq DESC LIMIT ?"
     for count, root in enumerate(roots):
-        found = kernel.store.all(sql, (root, MAX_LINES + 1 - len(rows)))
+        found = kernel.journal.of_root(root, MAX_STORY_ROWS + 1 - len(rows))
         rows += found
-        if len(rows) > MAX_LINES:
-            return sorted(rows[:MAX_LINES]), roots[: count + 1], True
-        linked = [row[3] for row in found if row[2] == "event" and row[4] == Kind.MESSAGE]
+        if len(rows) > MAX_STORY_ROWS:
+            return sorted(rows[:MAX_STORY_ROWS]), roots[: count + 1], True
+        linked = [row.subject for row in found if row.machine == EVENT and row.trigger == Kind.MESSAGE]
         if first := kernel.events.get(root):
             cause = kernel.events.get(first.cause or 0)
             linked += [first.root, cause.root if cause else root]
@@ -213,11 +159,11 @@ def _walk(kernel: Kernel, starts: Iterable[int]) -> tuple[list[Any], list[int], 
     return sorted(rows), roots, False
 
 
-def _said(kernel: Kernel, row: tuple[Any, ...]) -> Said:
-    event = kernel.events[row[3]]
+def _said(kernel: Kernel, row: JournalRow) -> Said:
+    event = kernel.events[row.subject]
     sender = Party(event.actor_kind, sender_of(event))
     return Said(
-        seq=row[0],
+        seq=row.seq,
         at=event.at,
         id=f"{ids.EVENT}{event.id}",
         kind=event.kind,
@@ -231,12 +177,12 @@ def _said(kernel: Kernel, row: tuple[Any, ...]) -> Said:
     )
 
 
-def _moved(seq: int, at: float, machine: str, subject: int, trigger: str, source: str, dest: str) -> Moved:
-    if machine in ("liveness", "ask", "outbox"):
-        routine = source == dest
-    else:
-        routine = trigger in _ROUTINE and dest not in (admission.DEFERRED, admission.HALTED)
-    return Moved(seq, at, machine, f"{SUBJECT_KINDS[machine]}{subject}", trigger, source, dest, routine)
+def _moved(kernel: Kernel, row: JournalRow) -> Moved:
+    row_type = kernel.tables[row.machine].row_type
+    routine = row_type.outline.is_routine(row.trigger, row.source, row.dest)
+    return Moved(
+        row.seq, row.at, row.machine, f"{row_type.prefix}{row.subject}", row.trigger, row.source, row.dest, routine
+    )
 
 
 def _recipient(kernel: Kernel, event: SourceEvent, sender: Party) -> Party:
@@ -244,7 +190,7 @@ def _recipient(kernel: Kernel, event: SourceEvent, sender: Party) -> Party:
         return Party(ActorKind.ASSIGNMENT, f"{ids.SESSION}{event.session}")
     if event.conversation is None:
         return Party(ActorKind.BOT, kernel.bots[event.bot or 0].name)
-    place = kernel.messaging.conversations[event.conversation]
+    place = kernel[Conversations][event.conversation]
     if place.kind not in (Place.DM, Place.PEERS):
         return Party("place", title_of(kernel, place))
     one = Party(ActorKind.BOT, kernel.bots[place.scope].name)
@@ -257,48 +203,16 @@ def _recipient(kernel: Kernel, event: SourceEvent, sender: Party) -> Party:
     )
 
 
-def _subjects(kernel: Kernel, rows: list[Any]) -> Iterator[Subject]:
+def _subjects(kernel: Kernel, lines: list[JournalRow], traced: str) -> Iterator[Subject]:
     """Each row that the lines name, and each that is still in its first state and so has no line."""
-    found: dict[tuple[str, int], None] = {}
-    for _, _, machine, subject, trigger, *_ in rows:
-        if machine != "event":
-            found[machine, subject] = None
+    rows: list[Row | None] = []
+    for line in lines:
+        if line.machine == EVENT:
+            rows += [
+                row for module in reversed(kernel.modules) for row in module.born_with(kernel.events[line.subject])
+            ]
         else:
-            found.update(dict.fromkeys(_born_with(kernel, kernel.events[subject], trigger)))
-    tables: dict[str, Any] = {
-        "liveness": kernel.assignments.rows,
-        "ask": kernel.assignments.asks,
-        "delivery": kernel.assignments.intents,
-        "orchestrator": kernel.orchestrators.rows,
-        "admission": kernel.inbox.admissions,
-        "outbox": kernel.outbox.rows,
-    }
-    for machine, id in found:
-        if row := tables[machine].get(id):
-            event = getattr(row, _EVENT_COLUMNS[machine]) if machine in _EVENT_COLUMNS else None
-            awaits = WAITS.get(row.lane) if machine == "admission" else _AWAITS.get((machine, row.state))
-            public = f"{SUBJECT_KINDS[machine]}{id}"
-            yield Subject(
-                public, machine, row.state, ids.public(ids.EVENT, event), awaits, _reason(kernel, machine, row)
-            )
-
-
-def _reason(kernel: Kernel, machine: str, row: Any) -> str | None:
-    if machine == "ask" and row.state == OPEN and row.failure:
-        machine, row = "delivery", kernel.assignments.intents[row.failure]
-    if machine == "delivery":
-        return kernel.events[row.notice].text if row.notice else None
-    return getattr(row, "reason", None)
-
-
-def _born_with(kernel: Kernel, event: SourceEvent, kind: str) -> Iterator[tuple[str, int]]:
-    def found(machine: str, where: str, *args: object) -> list[tuple[str, int]]:
-        return [(machine, id) for (id,) in kernel.store.all(f"SELECT id FROM {TABLES[machine]} WHERE {where}", args)]
-
-    if kind == Kind.ASK:
-        yield "ask", event.id
-    if kind == Kind.REQUEST:
-        yield from found("delivery", "session = ? AND unfinished AND request = ?", event.session, event.id)
-    if kind == Kind.MESSAGE:
-        yield from found("outbox", "conversation = ? AND queued AND event = ?", event.conversation, event.id)
-    yield from found("admission", "event = ?", event.id)
+            rows.append(kernel.tables[line.machine].get(line.subject))
+    for id, row in {row.public_id: row for row in [*rows, kernel.row(traced)] if row}.items():
+        event_id = None if row.born_with == row.id else ids.public(ids.EVENT, row.born_with)
+        yield Subject(id, row.lifecycle.name, row.state, event_id, row.awaits(), row.failure_reason())

@@ -3,6 +3,8 @@
 from attrs import frozen
 
 from ..kernel.kernel import Kernel
+from ..modules.registry.sessions import Sessions
+from ..modules.registry.usage import Usage
 from ..values import ids
 from ..values.text import clip
 
@@ -12,7 +14,7 @@ _TOP = 10
 
 @frozen
 class Subagent:
-    """`parent_id` is None for a child of the Session's main agent."""
+    """An agent that an Assignment started. `parent_id` is None for a child of the Session's main agent."""
 
     id: str
     parent_id: str | None
@@ -22,7 +24,7 @@ class Subagent:
 
 @frozen
 class Spent:
-    """`id` is what to trace, if there is such a thing."""
+    """The tokens that one thing took. `id` is what to trace, if there is such a thing."""
 
     id: str | None
     name: str
@@ -40,33 +42,23 @@ class TokenUse:
 
 
 def subagents(kernel: Kernel, session_id: str | None) -> tuple[Subagent, ...]:
-    """Those that run come first."""
-    sql = "SELECT id, parent, label, running FROM subagents WHERE session = ? ORDER BY running DESC, id LIMIT ?"
-    rows = kernel.store.all(sql, (ids.number(ids.SESSION, session_id), MAX_SUBAGENTS))
+    """A Session's subagents. Those that run come first."""
+    rows = kernel[Usage].list_subagents(ids.number(ids.SESSION, session_id), MAX_SUBAGENTS)
     return tuple(Subagent(id, parent, label, bool(running)) for id, parent, label, running in rows)
 
 
 def token_use(kernel: Kernel) -> TokenUse:
-    def top(column: str) -> list[tuple[int, int, int]]:
-        return kernel.store.all(
-            f"SELECT {column}, sum(input), sum(output) FROM tokens WHERE {column} GROUP BY 1"
-            f" ORDER BY sum(input) + sum(output) DESC LIMIT {_TOP}"
-        )
-
     def text(event: int) -> str:
         found = kernel.events.get(event)
         return clip(found.text, 120) if found else "(pruned)"
 
     def session_name(id: int) -> str:
-        session = kernel.sessions[id]
+        session = kernel[Sessions][id]
         return text(session.purpose) if session.purpose else f"The Orchestrator of {kernel.bots[session.bot].name}"
 
-    totals = kernel.store.all(
-        "SELECT bot, role, sum(input), sum(output) FROM tokens JOIN sessions ON sessions.id = session"
-        " GROUP BY 1, 2 ORDER BY sum(input) + sum(output) DESC"
-    )
+    usage = kernel[Usage]
     return TokenUse(
-        tuple(Spent(None, f"{kernel.bots[bot].name}: {role} Sessions", *used) for bot, role, *used in totals),
-        tuple(Spent(f"{ids.SESSION}{id}", session_name(id), *used) for id, *used in top("session")),
-        tuple(Spent(f"{ids.EVENT}{id}", text(id), *used) for id, *used in top("root")),
+        tuple(Spent(None, f"{kernel.bots[bot].name}: {role} Sessions", *used) for bot, role, *used in usage.by_role()),
+        tuple(Spent(f"{ids.SESSION}{id}", session_name(id), *used) for id, *used in usage.top("session", _TOP)),
+        tuple(Spent(f"{ids.EVENT}{id}", text(id), *used) for id, *used in usage.top("root", _TOP)),
     )

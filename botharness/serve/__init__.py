@@ -15,7 +15,7 @@ from ..providers.protocol import Provider
 from ..web.ingress import ingress
 from ..web.server import serving
 from .applying import ConfigApplier, Say
-from .building import build_engine, build_policy, build_provider, imported_function, takes_webhooks
+from .building import build_engine, build_policy, build_provider, imported, imported_function, takes_webhooks
 from .config import Name, ServeConfig
 from .mistakes import blaming, hint
 from .reading import read_config
@@ -42,6 +42,7 @@ async def _serve(config: ServeConfig, *, check: bool, renew: Collection[str], sa
     stopping = _on_signal()
     providers = {name: build_provider(name, table) for name, table in config.providers.items()}
     policy, engine = build_policy(config), await build_engine(config)
+    modules = [imported(path, "modules") for path in config.modules]
     prepare_memory = imported_function(config.prepare_memory, "prepare_memory") if config.prepare_memory else None
     if any(bot.memory for bot in config.bots.values()):
         import_module("botharness.memory.git")  # So that a missing extra is told before the profile is touched.
@@ -54,7 +55,14 @@ async def _serve(config: ServeConfig, *, check: bool, renew: Collection[str], sa
         await _listen(stack, config, providers, say)
         apply = ConfigApplier(config, providers, renew, say)
         host = await stack.enter_async_context(
-            Host.open(config.profile, engine=engine, policy=policy, prepare_memory=prepare_memory, prepare=apply)
+            Host.open(
+                config.profile,
+                engine=engine,
+                policy=policy,
+                modules=modules,
+                prepare_memory=prepare_memory,
+                prepare=apply,
+            )
         )
         if config.inspector.enabled:
             from ..web.inspector import inspecting
@@ -80,9 +88,9 @@ async def _listen(stack: AsyncExitStack, config: ServeConfig, providers: Mapping
 
 def _say_what_waits(host: Host, say: Say) -> None:
     with closing(Reader(host.folder)) as reader, reader.snapshot() as kernel:
-        if kernel.store.setting("paused"):
+        if kernel.is_paused():
             say("This profile was restored from a backup. Nothing runs or is sent until `botharness resume`.")
-        if repairs := kernel.repairs.open():
+        if repairs := kernel.repairs():
             say(f"Repairs that wait for a Human: {len(repairs)}")
 
 

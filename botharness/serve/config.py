@@ -191,6 +191,7 @@ class ServeConfig:
     channels: dict[Name, ChannelConfig] = Factory(dict)
     providers: dict[Name, ProviderConfig] = Factory(dict)
     policy: ImportPath | None = None
+    modules: list[ImportPath] = Factory(list)
     prepare_memory: ImportPath | None = None
     assignment_limit: int = 3
     listen: ListenConfig = ListenConfig()

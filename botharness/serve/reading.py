@@ -14,7 +14,7 @@ from cattrs.cols import is_mapping, is_mutable_sequence, list_structure_factory,
 from cattrs.gen import make_dict_structure_fn
 
 from ..errors import Refused
-from ..host.setup import MAX_ASSIGNMENT_LIMIT
+from ..host.bot_commands import MAX_ASSIGNMENT_LIMIT
 from ..values.text import MAX_NAME_CHARS
 from .config import BotConfig, EngineConfig, ImportPath, Name, Port, ProviderConfig, ServeConfig, Variable
 from .mistakes import BARE_KEY, Key, hint, mistake, raise_all, unreadable

@@ -1,60 +1,48 @@
 """Writes that wait, so that a row which changes five times in a transaction is written once.
 
 A change is `fresh` while the command that made it may still be refused, and `kept` from then on.
-Only what is kept is ever written, and it is written before any statement names its table.
+Only what is kept is ever written, and it is written before any statement that uses its table.
 """
 
-from collections.abc import Sized
-from typing import Any, Protocol
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 from .database import Database
 
 
-class Buffer(Protocol):
-    name: str
-    """The table that it writes to."""
+class Buffer:
+    """The statements that wait to be run on the table `name`, in order."""
 
-    @property
-    def fresh(self) -> Sized: ...
+    def __init__(self, database: Database, name: str) -> None:
+        self.name = name
+        self.fresh: Any = []
+        self.kept: Any = []
+        self._database = database
 
-    @property
-    def kept(self) -> Sized: ...
+    def defer(self, sql: str, args: tuple[Any, ...]) -> None:
+        """Run a statement that changes this table alone, though not yet."""
+        self.fresh.append((sql, args))
 
     def keep(self) -> None:
         """Fix the fresh changes as they are now."""
-
-    def write(self) -> None:
-        """Write what is kept."""
-
-    def undo(self) -> None:
-        """Drop the fresh changes."""
-
-    def discard(self) -> None:
-        """Drop all changes."""
-
-
-class Inserts:
-    """Runs of one statement, in order."""
-
-    def __init__(self, database: Database, name: str, sql: str) -> None:
-        self.name = name
-        self.fresh: list[tuple[Any, ...]] = []
-        self.kept: list[tuple[Any, ...]] = []
-        self.add = self.fresh.append
-        self._database = database
-        self._sql = sql
-
-    def keep(self) -> None:
         self.kept += self.fresh
         self.fresh.clear()
 
     def write(self) -> None:
-        self._database.execute_many(self._sql, self.kept)
+        """Write what is kept."""
+        for sql, run in groupby(self.kept, itemgetter(0)):
+            self._database.execute_many(sql, map(itemgetter(1), run))
         self.kept.clear()
 
-    def undo(self) -> None:
+    def undo(self, ids: range) -> None:
+        """Drop the fresh changes of a refused command, which drew these ids."""
         self.fresh.clear()
 
+    def drop_deleted(self) -> None:
+        """Stop remembering the rows that a statement has just deleted."""
+
     def discard(self) -> None:
+        """Drop all changes, and all that is remembered."""
         self.fresh.clear()
         self.kept.clear()

@@ -1,14 +1,19 @@
-"""`botharness.db` as the deep modules see it: one transaction, with its ids, rows, journal and effects."""
+"""The open transaction on `botharness.db`, with its ids, its buffered writes and its caches.
 
-from collections.abc import Callable, Sequence
+Nothing above this package caches. The lease makes this the only writer, and SQLite tells it what each statement
+reads and writes, so it alone knows when to write a buffer and when to empty a cache.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence, Sized
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import Refused
-from ..kernel.effects import Effect
-from .buffers import Buffer, Inserts
-from .caches import Cache, Remembered
+from .buffers import Buffer
 from .database import Database, Format
+from .statements import Statement, describe
+from .tables import RowBuffer
 
 Result = TypeVar("Result")
 
@@ -16,75 +21,96 @@ MAX_REMEMBERED = 4096
 
 SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
-INSERT INTO settings VALUES
+INSERT INTO settings (name, value) VALUES
     ('profile_id', lower(hex(randomblob(16)))), ('id_floor', 0), ('paused', 0), ('restored_at_id', 0),
     ('assignment_limit', 3), ('policy_revision', 0);
-
--- A line for each transition, and one for each Source Event (machine 'event', its kind as trigger).
-CREATE TABLE journal (
-    seq INTEGER PRIMARY KEY, at REAL NOT NULL, machine TEXT NOT NULL, subject INTEGER NOT NULL,
-    trigger TEXT NOT NULL, source TEXT, dest TEXT, bot INTEGER, root INTEGER
-) STRICT;
-CREATE INDEX journal_by_root ON journal (root);
-
-CREATE TABLE audit (
-    seq INTEGER PRIMARY KEY, at REAL NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL,
-    code TEXT, detail TEXT NOT NULL
-) STRICT;
 """
 
-_JOURNAL = "INSERT INTO journal VALUES (NULL,?,?,?,?,?,?,?,?)"
+
+class Cache(dict[Any, Result]):
+    """What `build` makes of one query's rows, by the query's argument or the tuple of them. Read it by indexing."""
+
+    def __init__(self, store: "Store", sql: str, build: Callable[[list[Any]], Result]) -> None:
+        store.remembered.append(self)
+        self._store = store
+        self._sql = sql
+        self._build = build
+
+    def __missing__(self, key: Any) -> Result:
+        args = key if isinstance(key, tuple) else (key,)
+        self._store.depend(self, self._sql, args)
+        value = self[key] = self._build(self._store.all(self._sql, args))
+        return value
 
 
 class Store(Database):
-    """Every statement sees all that came before it in the transaction, though writes wait in `buffers`."""
+    """A database in which every statement sees all that came before it, though writes wait in `buffers`."""
 
     def __init__(
-        self, path: Path | None, format: Format, clock: Callable[[], float], last_id: str, *, readonly: bool = False
-    ):
-        """`last_id` is the query for the highest id in use."""
-        self._last_id_query = last_id
-        self.remembered: list[Cache] = []
-        self.buffers: list[Buffer] = []
-        self._statements: dict[str, tuple[bool, list[Buffer]]] = {}
+        self,
+        path: Path | None,
+        format: Format,
+        clock: Callable[[], float],
+        highest_id: Callable[[], int],
+        *,
+        readonly: bool = False,
+    ) -> None:
+        self.buffers: dict[str, Buffer] = {}
+        self._highest_id = highest_id
+        self._caches: dict[str, dict[int, Cache[Any]]] = defaultdict(dict)
+        """By the table that they follow from."""
+        self._statements: dict[str, tuple[Statement, list[Buffer]]] = {}
+        self.remembered: list[Sized] = [self._statements]
+        """All that grows in memory."""
         self._in_command = self._has_savepoint = False
         self._mark = 0
         super().__init__(path, format, readonly=readonly)
         self.now = clock
-        self.effects: list[Effect] = []
+        self.effects: list[object] = []
         self.last_id = 0
-        self._settings = Remembered[str, Any](self, self._read_setting)
-        self.setting = self._settings.__getitem__
-        self.journal = self.inserts("journal", _JOURNAL)
-        """Takes a line: at, machine, subject, trigger, source, dest, bot and root."""
+        self.setting = Cache(self, "SELECT value FROM settings WHERE name = ?", _first_value).__getitem__
 
     def next_id(self) -> int:
-        self.last_id = (self.last_id or self.value(self._last_id_query)) + 1
+        self.last_id = (self.last_id or self._highest_id()) + 1
         return self.last_id
 
-    def inserts(self, table: str, sql: str) -> Callable[[tuple[Any, ...]], None]:
-        """A function that runs `sql` with the given arguments, though not yet."""
-        self.buffers.append(inserts := Inserts(self, table, sql))
-        return inserts.add
+    def buffer(self, table: str) -> Buffer:
+        """A new buffer for a table that is not a `Table` or `Records`."""
+        buffer = self.buffers[table] = Buffer(self, table)
+        return buffer
 
     def all(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
-        self._before(sql)
-        return self.execute(sql, args).fetchall()
-
-    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        self._before(sql)
-        self.execute_many(sql, rows)
+        statement, buffers = self._statements.get(sql) or self._describe(sql, args)
+        for buffer in buffers:
+            if buffer.fresh:
+                self._mark += 1
+                self._set_savepoint()
+                buffer.keep()
+            if buffer.kept:
+                buffer.write()
+        if not statement.writes:
+            return self.execute(sql, args).fetchall()
+        self._mark += 1
+        self._set_savepoint()
+        try:
+            return self.execute(sql, args).fetchall()
+        finally:
+            for table in statement.writes:
+                if table in self.buffers:
+                    self.buffers[table].drop_deleted()
+                elif table in self._caches:
+                    self._empty_caches(table)
 
     def set_setting(self, name: str, value: object) -> None:
-        self.all("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
-        self._settings[name] = value
+        self.all("INSERT OR REPLACE INTO settings (name, value) VALUES (?, ?)", (name, value))
 
-    def audit(self, actor: str, action: str, detail: str, code: str | None = None) -> None:
-        """Note a change to grants, settings or repairs, or, with its `code`, a refusal."""
-        self.all(
-            "INSERT INTO audit (at, actor, action, code, detail) VALUES (?,?,?,?,?)",
-            (self.now(), actor, action, code, detail),
-        )
+    def depend(self, cache: Cache[Any], sql: str, args: Sequence[Any]) -> None:
+        """Have `cache` emptied whenever a table that `sql` reads is written."""
+        statement, buffers = self._statements.get(sql) or self._describe(sql, args)
+        if buffers:
+            raise TypeError(f"{buffers[0].name} changes too often for a cache to read it: {sql}")
+        for table in statement.tables:
+            self._caches[table][id(cache)] = cache
 
     def apply(self, work: Callable[..., Result], *args: Any) -> Result:
         """Run a command, whole or not at all. Most only fill buffers, and so never need a savepoint."""
@@ -95,7 +121,9 @@ class Store(Database):
         except BaseException as error:
             del self.effects[effects:]
             if isinstance(error, Refused) and last_id and not self._has_savepoint:
-                self._undo(range(last_id + 1, self.last_id + 1))
+                # Refusals are common, so all that it did not touch stays in memory.
+                for buffer in self.buffers.values():
+                    buffer.undo(range(last_id + 1, self.last_id + 1))
             else:
                 self._roll_back_command()
             raise
@@ -103,6 +131,11 @@ class Store(Database):
             had_savepoint, self._in_command, self._has_savepoint = self._has_savepoint, False, False
             if had_savepoint and self.connection.in_transaction:
                 self.execute("RELEASE command")
+
+    @property
+    def command_has_changed(self) -> bool:
+        """Whether the running command has changed anything so far."""
+        return self._has_savepoint or any(buffer.fresh for buffer in self.buffers.values())
 
     def flush(self) -> None:
         self._set_savepoint()
@@ -115,6 +148,7 @@ class Store(Database):
 
     def begin(self) -> None:
         if max(map(len, self.remembered)) > MAX_REMEMBERED:
+            self._statements.clear()
             self.forget()
         super().begin()
 
@@ -123,31 +157,22 @@ class Store(Database):
         self.forget()
         super().rollback()
 
-    def take_effects(self) -> list[Effect]:
+    def take_effects(self) -> list[object]:
         effects, self.effects = self.effects, []
         return effects
 
     def forget(self) -> None:
-        """Drop all that is held in memory. A reader does so before each query, as it is not the writer."""
-        for remembered in self.remembered:
-            remembered.clear()
-        for buffer in self.buffers:
+        """Drop all that is held in memory. A reader does so after each snapshot, as it is not the writer."""
+        for table in self._caches:
+            self._empty_caches(table)
+        for buffer in self.buffers.values():
             buffer.discard()
 
     def _keep(self) -> None:
-        for buffer in self.buffers:
+        for buffer in self.buffers.values():
             if buffer.fresh:
                 self._mark += 1
                 buffer.keep()
-
-    def _undo(self, ids: range) -> None:
-        """Take back a command that wrote nothing and drew these ids. Refusals are common, so the rest is kept."""
-        for buffer in self.buffers:
-            if buffer.fresh:
-                buffer.undo()
-        for remembered in self.remembered:
-            for id in ids:
-                remembered.pop(id, None)
 
     def _roll_back_command(self) -> None:
         if self.connection.in_transaction:
@@ -155,18 +180,9 @@ class Store(Database):
             self.execute("ROLLBACK TO command")
         self.forget()
 
-    def _before(self, sql: str) -> None:
-        writes, buffers = self._statements.get(sql) or self._describe(sql)
-        if writes:
-            self._mark += 1
-            self._set_savepoint()
-        for buffer in buffers:
-            if buffer.fresh:
-                self._mark += 1
-                self._set_savepoint()
-                buffer.keep()
-            if buffer.kept:
-                buffer.write()
+    def _empty_caches(self, table: str) -> None:
+        for cache in self._caches[table].values():
+            cache.clear()
 
     def _set_savepoint(self) -> None:
         """If a command is running, it is about to write. What came before it must stay outside its savepoint."""
@@ -176,14 +192,20 @@ class Store(Database):
             self._has_savepoint = True
 
     def _write_kept(self) -> None:
-        for buffer in self.buffers:
+        for buffer in self.buffers.values():
             if buffer.kept:
                 buffer.write()
 
-    def _describe(self, sql: str) -> tuple[bool, list[Buffer]]:
-        """Whether a statement may write, and the buffers of the tables that it names."""
-        self._statements[sql] = not sql.startswith("SELECT"), [buffer for buffer in self.buffers if buffer.name in sql]
+    def _describe(self, sql: str, args: Sequence[Any]) -> tuple[Statement, list[Buffer]]:
+        statement = describe(self.connection, sql, args)
+        for table in statement.fills:
+            if isinstance(self.buffers.get(table), RowBuffer):
+                raise ValueError(
+                    f"No statement may insert into {table} or update it. Assign to a row, or fire it: {sql}"
+                )
+        self._statements[sql] = statement, [buffer for name, buffer in self.buffers.items() if name in statement.tables]
         return self._statements[sql]
 
-    def _read_setting(self, name: str) -> Any:
-        return self.value("SELECT value FROM settings WHERE name = ?", (name,))
+
+def _first_value(rows: list[Any]) -> Any:
+    return rows[0][0] if rows else None

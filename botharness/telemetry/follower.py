@@ -21,6 +21,8 @@ logger = logging.getLogger("botharness.telemetry")
 
 
 class Reporter(Protocol):
+    """Something that is told of each batch of committed lines."""
+
     def report(self, kernel: Kernel, lines: Sequence[Fact | Transition], audit: Sequence[AuditEntry]) -> None: ...
 
 
@@ -49,12 +51,14 @@ async def reporting(folder: Path, next_commit: Callable[[], asyncio.Event]) -> A
 
 
 class _Follower:
+    """A reader's place in the journal and in the audit trail."""
+
     def __init__(self, reader: Reader, reporters: Sequence[Reporter]) -> None:
         self._reader = reader
         self._reporters = reporters
         with reader.snapshot() as kernel:
             self._line = kernel.journal.end()
-            self._entry: int = kernel.store.value("SELECT coalesce(max(seq), 0) FROM audit")
+            self._entry: int = kernel.journal.audit_end()
 
     async def follow(self, next_commit: Callable[[], asyncio.Event]) -> None:
         while True:
@@ -67,7 +71,7 @@ class _Follower:
         """Report one batch, and say whether there may be another. No fault here reaches the Host."""
         try:
             with self._reader.snapshot() as kernel:
-                lines, audit = kernel.journal.after(self._line, _BATCH), kernel.journal.audit(self._entry, _BATCH)
+                lines, audit = kernel.journal.after(self._line, _BATCH), kernel.journal.audit_after(self._entry, _BATCH)
                 self._line = lines[-1].seq if lines else self._line
                 self._entry = audit[-1].seq if audit else self._entry
                 for reporter in self._reporters if lines or audit else ():

@@ -10,12 +10,9 @@ from .fields import fields_of
 journal_log = logging.getLogger("botharness.journal")
 audit_log = logging.getLogger("botharness.audit")
 
-_OUTLINE = ("liveness", "ask", "outbox")
-_TROUBLE = ("retrying", "needs-repair", "halted", "refused", "uncertain")
-
 
 class Logs:
-    """A message holds only ids and the machines' own words, so no name or text can forge a line."""
+    """The reporter for `logging`. A message holds only ids and the machines' words, so no text can forge a line."""
 
     def __init__(self, with_text: bool) -> None:
         self._with_text = with_text
@@ -26,7 +23,7 @@ class Logs:
 
     def report(self, kernel: Kernel, lines: Sequence[Fact | Transition], audit: Sequence[AuditEntry]) -> None:
         for line in lines:
-            if journal_log.isEnabledFor(level := _level(line)):
+            if journal_log.isEnabledFor(level := _level(kernel, line)):
                 fields = fields_of(kernel, line, self._with_text)
                 if isinstance(line, Fact):
                     message = "%(kind)s %(event_id)s stored, root %(root_id)s"
@@ -39,7 +36,9 @@ class Logs:
             audit_log.info("%r by %r %s", entry.action, entry.actor, outcome, extra=extra)
 
 
-def _level(line: Fact | Transition) -> int:
-    if isinstance(line, Fact) or (line.source != line.dest and (line.machine in _OUTLINE or line.dest in _TROUBLE)):
+def _level(kernel: Kernel, line: Fact | Transition) -> int:
+    if isinstance(line, Fact):
         return logging.INFO
-    return logging.DEBUG
+    outline = kernel.tables[line.machine].row_type.outline
+    stands_out = line.source != line.dest and (not outline.routine or line.dest in outline.troubles)
+    return logging.INFO if stands_out else logging.DEBUG

@@ -11,10 +11,12 @@ from opentelemetry.context import Context
 
 from ..kernel.journal import AuditEntry, Fact, Transition
 from ..kernel.kernel import Kernel
+from ..modules.assignments.directory import Directory
+from ..modules.assignments.runtime import Assignments
 from ..store.database import create_private
 from ..values import ids
 from .fields import fields_of
-from .spans import stretch_ended_by
+from .spans import span_ended_by
 
 TRACES = "traces.db"
 MAX_TRACES = 100_000
@@ -65,7 +67,7 @@ class _Traces:
 
     def put(self, root_id: str, span: trace.SpanContext) -> None:
         self._connection.execute(
-            "INSERT OR REPLACE INTO traces VALUES (NULL,?,?,?,?);"
+            "INSERT OR REPLACE INTO traces (root, trace, span, flags) VALUES (?,?,?,?);"
             f" DELETE FROM traces WHERE n <= last_insert_rowid() - {MAX_TRACES}",
             (root_id, str(span.trace_id), str(span.span_id), int(span.trace_flags)),
         )
@@ -75,6 +77,8 @@ class _Traces:
 
 
 class Spans:
+    """The reporter that makes spans."""
+
     def __init__(self, traces: _Traces, with_text: bool) -> None:
         self._tracer = trace.get_tracer("botharness")
         self._traces = traces
@@ -88,11 +92,11 @@ class Spans:
                 else:
                     kind = kernel.events[ids.number(ids.EVENT, line.item.id)].kind
                     self._child(kernel, kind, line, line.at).end(_nanos(line.at))
-            elif stretch := stretch_ended_by(kernel, line):
-                span = self._child(kernel, stretch.name, line, stretch.start)
-                for at, trigger, dest in stretch.steps:
+            elif ended := span_ended_by(kernel, line):
+                span = self._child(kernel, ended.name, line, ended.start)
+                for at, trigger, dest in ended.steps:
                     span.add_event(trigger, {"botharness.dest": dest}, _nanos(at))
-                if stretch.failed:
+                if ended.failed:
                     span.set_status(trace.StatusCode.ERROR, f"{line.trigger}: {line.dest}")
                 span.end(_nanos(line.at))
 
@@ -126,6 +130,8 @@ class Spans:
 
 
 class Metrics:
+    """The reporter that keeps metrics."""
+
     def __init__(self) -> None:
         meter = metrics.get_meter("botharness")
         self._events = meter.create_counter("botharness.events", "{event}", "Source Events stored")
@@ -149,17 +155,17 @@ class Metrics:
                 continue
             self._moves.add(1, {"machine": line.machine, "trigger": line.trigger, "dest": line.dest})
             asks_moved |= line.machine == "ask"
-            if stretch := stretch_ended_by(kernel, line):
-                self._duration.record(line.at - stretch.start, {"name": stretch.name, "dest": line.dest})
+            if ended := span_ended_by(kernel, line):
+                self._duration.record(line.at - ended.start, {"name": ended.name, "dest": line.dest})
         for entry in audit:
             if entry.code:
                 self._refusals.add(1, {"code": entry.code})
-        held, limit = kernel.assignments.slots()
+        held, limit = kernel[Assignments].slots()
         self._slots.set(held)
         self._limit.set(limit)
         if asks_moved:
             self._has_counted_asks = True
-            self._asks.set(kernel.store.value("SELECT count() FROM asks WHERE state = 'open'"))
+            self._asks.set(sum(kernel[Directory].count_open_asks().values()))
 
 
 def _nanos(seconds: float) -> int:

@@ -25,7 +25,7 @@ from ..engines.protocol import (
     TurnStarted,
 )
 from ..errors import Refused
-from ..tools import InboxRead, parse_tool
+from ..tools import TOOLS, InboxRead, parse_tool
 from ..tools.assignments import Reported
 from ..values.clock import SystemClock
 from ..values.items import Actor, ActorKind, Ask, Item, Message, Request, RequestMode
@@ -118,7 +118,7 @@ class Stage:
         self.calls.append(call)
         if self._running.get(call.session_id) != call.turn_id:
             self._faults.append(f"{call} came from outside its turn")
-        tool = parse_tool(call.name, call.arguments)
+        tool = parse_tool(call.name, call.arguments, TOOLS)
         if not isinstance(tool, InboxRead):
             if self.before_report:
                 await self.before_report()

@@ -169,15 +169,15 @@ class Harness:
 
     async def _flush(self) -> None:
         """Work is answered only after all that was queued before it is committed."""
-        await self.host._pump.writer.run(lambda: None)
+        await self.host.driver.writer.run(lambda: None)
         await self.engine.inner.lookup("s0", "d0")
 
     async def _settle(self) -> None:
-        pump, kernel = self.host._pump, self.host._kernel
+        driver, kernel = self.host.driver, self.host.driver.kernel
         while True:
-            await pump.wait_while(kernel.is_running)
+            await driver.wait_while(kernel.is_running)
             await self._pause()
-            running, busy = await pump.writer.run(lambda: (kernel.is_running(), kernel.is_busy()))
+            running, busy = await driver.writer.run(lambda: (kernel.is_running(), kernel.is_busy()))
             if not busy:
                 return
             if not running:
@@ -230,6 +230,6 @@ class Harness:
         while self.clock.now() < end:
             with suppress(Refused):  # A disk that fails must not keep the Host from closing.
                 await self._pause()
-            if not await self.host._pump.writer.read(self.host._kernel.is_running):
+            if not await self.host.driver.writer.read(self.host.driver.kernel.is_running):
                 return
             self.clock.advance(self.clock.next_timer() or 0)

@@ -9,9 +9,10 @@ from .assignments import (
     SendAssignmentRequest,
     StopAssignment,
 )
-from .base import TOOLS, Tool, parse_tool
+from .base import Tool, by_name, parse_tool
 from .inbox import InboxDecide, InboxList, InboxRead
 from .memory import (
+    MEMORY_TOOLS,
     MemoryDelete,
     MemoryEdit,
     MemoryHistory,
@@ -22,6 +23,14 @@ from .memory import (
     MemoryWrite,
 )
 from .messaging import ChannelList, ChannelRead, ChannelSend, ReadAttachment, Reply, SendDm
+from .own import ModuleTool
+
+TOOLS = by_name(
+    *(Reply, SendDm, ChannelSend, ChannelList, ChannelRead, ReadAttachment),
+    *(CreateAssignment, SendAssignmentRequest, ListAssignments, InspectAssignment, StopAssignment, ReadArtifact),
+    *(InboxList, InboxRead, InboxDecide, ReportToOrchestrator, *MEMORY_TOOLS),
+)
+"""The built-in tools. Each Host adds those of its own modules to its own copy."""
 
 __all__ = [
     "TOOLS",
@@ -42,6 +51,7 @@ __all__ = [
     "MemoryRename",
     "MemorySearch",
     "MemoryWrite",
+    "ModuleTool",
     "ReadArtifact",
     "ReadAttachment",
     "Reply",

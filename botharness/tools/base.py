@@ -5,22 +5,21 @@ import re
 from collections.abc import Callable, Mapping
 from enum import StrEnum
 from functools import cache
-from types import NoneType, UnionType
+from types import MappingProxyType, NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, Union, cast, get_args, get_origin
 
 import attrs
 import cattrs
 
 from ..errors import Refused, invalid
+from ..values.sessions import ToolSpec
 from ..values.text import checked_text, clip, well_formed
 
 Result = TypeVar("Result", covariant=True)
 Choice = TypeVar("Choice", bound=StrEnum)
 
 MAX_LIST_LENGTH = 100
-
-TOOLS: dict[str, "type[Tool[Any]]"] = {}
-"""The Host's tools, by their model-facing names."""
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 class Tool(Generic[Result]):
@@ -28,13 +27,10 @@ class Tool(Generic[Result]):
 
     __slots__ = ()
     tool_name: ClassVar[str]
-    registry: ClassVar[dict[str, "type[Tool[Any]]"]] = TOOLS
-    """Where subclasses are listed. Tools that an engine runs by itself keep a registry of their own."""
 
     @classmethod
     def __attrs_init_subclass__(cls) -> None:
         cls.tool_name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
-        cls.registry[cls.tool_name] = cls
 
     @classmethod
     def description(cls) -> str:
@@ -42,7 +38,7 @@ class Tool(Generic[Result]):
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:
-        fields = attrs.fields(cast(Any, cls))
+        fields = attrs.fields(attrs.resolve_types(cast(Any, cls), include_extras=True))
         return {
             "type": "object",
             "properties": {field.name: _schema(field.type) for field in fields},
@@ -50,9 +46,25 @@ class Tool(Generic[Result]):
             "additionalProperties": False,
         }
 
+    @classmethod
+    def spec(cls) -> ToolSpec:
+        return ToolSpec(cls.tool_name, cls.description(), cls.json_schema())
+
     def arguments(self) -> dict[str, Any]:
         """The arguments as given, unchecked."""
         return {name: getattr(self, name) for name in _parameters(type(self))}
+
+
+def by_name(*tools: type[Tool[Any]]) -> Mapping[str, Any]:
+    """Tools by the names that a model calls them."""
+    return MappingProxyType({tool.tool_name: tool for tool in tools})
+
+
+def result_type(tool: Any) -> Any:
+    """The `X` of the `Tool[X]` that `tool` derives from."""
+    bases = (base for parent in tool.__mro__ for base in vars(parent).get("__orig_bases__", ()))
+    found = (get_args(base)[0] for base in bases if issubclass(get_origin(base) or object, Tool))
+    return next((result for result in found if not isinstance(result, TypeVar)), Any)
 
 
 def as_given(value: Any) -> Any:
@@ -60,7 +72,7 @@ def as_given(value: Any) -> Any:
     return value
 
 
-def parse_tool(name: str, arguments: object, tools: Mapping[str, type[Tool[Any]]] = TOOLS) -> Tool[Any]:
+def parse_tool(name: str, arguments: object, tools: Mapping[str, type[Tool[Any]]]) -> Tool[Any]:
     """The tool that `name` and `arguments` spell exactly. No value is coerced."""
     if not isinstance(name, str) or name not in tools:
         raise Refused("unknown-tool", f"There is no tool named {_shown(name)}. Use one of the tools you were given.")
@@ -87,6 +99,8 @@ def checked_choice(field: str, value: object, choices: type[Choice]) -> Choice:
 
 @attrs.frozen
 class _Parameter:
+    """One argument of a tool, and how a value for it is checked."""
+
     default: object
     type: Any
     hook: Callable[[object, Any], object]
@@ -101,7 +115,7 @@ class _Parameter:
 
 
 def _describe(tool: Any) -> dict[str, _Parameter]:
-    types = {field: _bare(field.type) for field in attrs.fields(tool)}
+    types = {field: _bare(field.type) for field in attrs.fields(attrs.resolve_types(tool, include_extras=True))}
     return {field.name: _Parameter(field.default, t, _strict.get_structure_hook(t)) for field, t in types.items()}
 
 
@@ -118,12 +132,14 @@ def _bare(annotation: Any) -> Any:
 def _schema(annotation: Any) -> dict[str, Any]:
     bare = _bare(annotation)
     schema: dict[str, Any]
-    if get_origin(bare) is tuple:
+    if bare == tuple[str, ...]:
         schema = {"type": "array", "items": {"type": "string"}, "maxItems": MAX_LIST_LENGTH}
-    elif issubclass(bare, StrEnum):
+    elif bare in _JSON_TYPES:
+        schema = {"type": _JSON_TYPES[bare]}
+    elif isinstance(bare, type) and issubclass(bare, StrEnum):
         schema = {"type": "string", "enum": [choice.value for choice in bare]}
     else:
-        schema = {"type": {str: "string", int: "integer", bool: "boolean"}[bare]}
+        raise TypeError(f"A tool's argument is a str, int, float, bool, StrEnum or tuple[str, ...], not {bare}")
     if get_origin(annotation) is Annotated:
         schema["description"] = annotation.__metadata__[0]
     return schema
@@ -134,7 +150,7 @@ def _expected(bare: Any) -> str:
         return f"a list of at most {MAX_LIST_LENGTH} strings of at most 1,024 characters"
     if issubclass(bare, StrEnum):
         return f"one of {_or(bare)}"
-    return "true or false" if bare is bool else "an integer"
+    return {bool: "true or false", float: "a finite number"}.get(bare, "an integer")
 
 
 def _or(names: Any) -> str:
@@ -151,6 +167,12 @@ def _exactly(value: object, wanted: type) -> object:
     return value
 
 
+def _number(value: Any, _: object) -> float:
+    if type(value) not in (int, float) or not abs(value) < 1e308:
+        raise TypeError
+    return float(value)
+
+
 def _strings(value: object, _: object) -> tuple[str, ...]:
     if not isinstance(value, list | tuple) or len(value) > MAX_LIST_LENGTH:
         raise TypeError
@@ -162,5 +184,6 @@ def _strings(value: object, _: object) -> tuple[str, ...]:
 
 _strict = cattrs.Converter(detailed_validation=False)
 _strict.register_structure_hook(int, _exactly)
+_strict.register_structure_hook(float, _number)
 _strict.register_structure_hook(bool, _exactly)
 _strict.register_structure_hook_func(lambda t: t == tuple[str, ...], _strings)

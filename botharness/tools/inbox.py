@@ -5,13 +5,29 @@ from typing import Annotated
 
 from attrs import field, frozen
 
-from ..machines.admission import Attention
 from ..values.cursors import Page
 from ..values.text import TextPage
 from .base import Tool, as_given
 
 
+class Attention(StrEnum):
+    """Where an item stands, as an agent is told. `pending` and `deferred` each cover several ways to wait."""
+
+    PENDING = "pending"
+    DELIVERING = "delivering"
+    OBSERVED = "observed"
+    RETRYING = "retrying"
+    DEFERRED = "deferred"
+    NEEDS_REPAIR = "needs-repair"
+    HALTED = "halted"
+    HANDLED = "handled"
+    IGNORED = "ignored"
+    COALESCED = "coalesced"
+
+
 class Decision(StrEnum):
+    """What an Orchestrator can decide about an item."""
+
     HANDLED = "handled"
     IGNORED = "ignored"
     DEFERRED = "deferred"

@@ -1,8 +1,9 @@
-"""What both an engine and the tools know of a Session: its Workspace Grant and the entries of its log."""
+"""What both an engine and the tools know of a Session: its Workspace Grant, its log entries and its tools."""
 
 from pathlib import Path
+from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 
 @frozen(kw_only=True)
@@ -26,3 +27,12 @@ class LogEntry:
     at: float
     kind: str
     text: str
+
+
+@frozen
+class ToolSpec:
+    """A tool as a model is told of it. `schema` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str
+    schema: dict[str, Any] = field(hash=False)

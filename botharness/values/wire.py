@@ -60,4 +60,5 @@ def result_json(outcome: object) -> dict[str, Any]:
             "retryable": outcome.retryable,
             "details": outcome.details,
         }
-    return {"ok": True, **to_json(outcome)}
+    result = to_json(outcome)
+    return {"ok": True, **result} if isinstance(result, dict) and "ok" not in result else {"ok": True, "result": result}

@@ -13,7 +13,8 @@ from pathlib import Path
 import apsw
 
 from botharness import Ask, Host, LocalEngine, Message, Report
-from botharness.schema import DATABASE, LAST_ID
+from botharness.kernel.kernel import DATABASE
+from botharness.operations.access import reading
 from botharness.testing.clock import VirtualClock
 from botharness.tools import CreateAssignment, Reply, ReportToOrchestrator, SendAssignmentRequest
 
@@ -64,8 +65,8 @@ async def _play(folder, text, rounds, clock=None):
         for n in range(rounds):
             await host.send_dm(BOTS[n % len(BOTS)], text, sender="sam")
             await host.idle()
-    with closing(apsw.Connection(str(folder / DATABASE))) as db:
-        return db.execute(f"SELECT max(id), (SELECT max(seq) FROM journal) FROM ({LAST_ID})").get
+    with reading(folder) as kernel:
+        return kernel.highest_id(), kernel.journal.end()
 
 
 def build(folder, *, events=0, assignments=0, open_asks=8):

@@ -19,11 +19,12 @@ import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from botharness.schema import FORMAT, LAST_ID
+
 from botharness import LocalEngine, ModelAgent, Policy, Transition
 from botharness.operations.backup import backup
 from botharness.operations.prune import Retention, prune
 from botharness.providers.protocol import AttachmentReference, Sender, SendRefused, SendUnknown
-from botharness.schema import FORMAT, LAST_ID
 from botharness.testing.harness import Harness
 from botharness.tools import ChannelSend, InboxDecide, MemoryWrite, SendDm
 from tests.engines.dsh.servers import MessagesServer, engine_for

@@ -200,6 +200,8 @@ def _trace(profile, id, stored):
     for subject in subjects:
         if subject["machine"] == "admission":
             del subject["state"]
+        elif subject["machine"] == "outbox" and subject["state"] == "backoff":
+            subject["state"] = "pending"  # Generation 1 had one state for both.
     return story
 
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from attrs import define, field, frozen
 
 from botharness import Fact, LocalEngine, ModelAgent
-from tests.engines.model.stage import client
+from tests.engines.model.scripted_app import client
 from tests.engines.model_server import ModelServer
 
 from . import agents, kept

@@ -3,8 +3,9 @@
 from enum import StrEnum
 
 import pytest
+import transitions
 
-from botharness.machines import MACHINES, Edge, Ignore, Lifecycle, Refusal
+from botharness.machines import MACHINES, Edge, Ignore, Lifecycle, Refusal, Trigger
 from botharness.testing.checker.tables import flaws
 
 
@@ -20,12 +21,16 @@ REST = Ignore(("push", "burn"), Door)
 
 
 class Hinges:
-    def is_unlocked(self, cue): ...
-    def is_oiled(self, cue): ...
+    def is_unlocked(self): ...
+    def is_oiled(self): ...
+    def fits(self, key: int): ...
+    async def creak(self): ...
 
 
-def door(*rules):
-    return Lifecycle("door", states=Door, initial=SHUT, final=GONE, model=Hinges, rules=rules)
+def door(*rules, **options):
+    return Lifecycle(
+        "door", **{"states": Door, "initial": SHUT, "final": GONE, "model": Hinges, "rules": rules} | options
+    )
 
 
 @pytest.mark.parametrize("name", MACHINES)
@@ -40,7 +45,6 @@ def test_rules_may_overlap_while_each_can_be_taken():
 @pytest.mark.parametrize(
     ("rules", "flaw"),
     [
-        ([SOUND[1], REST], "`open` cannot be reached"),
         ([SOUND[0], Edge("burn", SHUT, GONE), REST], "`open` is a dead end"),
         ([*SOUND, Edge("push", GONE, SHUT), REST], "`gone` is final, but an edge leaves it"),
         ([*SOUND, Edge("push", SHUT, OPEN, when="is_unlocked"), REST], "shadowed or repeated"),
@@ -65,4 +69,45 @@ def test_an_undecided_pair_fails_where_it_is_declared():
 
 def test_a_guard_that_the_model_lacks_fails_where_it_is_declared():
     with pytest.raises(TypeError, match="does not declare is_painted"):
-        door(Edge("push", SHUT, OPEN, when="is_painted"), REST)
+        door(Edge("push", SHUT, OPEN, when="is_painted"), *SOUND, REST)
+
+
+@pytest.mark.parametrize(
+    ("rules", "options", "problem"),
+    [
+        ([Edge("push", SHUT, "opne"), *SOUND, REST], {}, "`opne` is not one of its states, which are shut, open, gone"),
+        ([*SOUND, Ignore("push", "shutt"), REST], {}, "`shutt` is not one of its states"),
+        ([*SOUND, REST], {"initial": "new"}, "`new` is not one of its states"),
+        ([*SOUND, REST], {"final": "burnt"}, "`burnt` is not one of its states"),
+        ([*SOUND, REST], {"on_enter": {"ajar": "is_oiled"}}, "`ajar` is not one of its states"),
+        ([SOUND[1], REST], {}, "`open` cannot be reached from `shut`"),
+        ([*SOUND, REST], {"timers": "rot"}, "the timer `rot` must be one of its triggers"),
+        ([*SOUND, REST, Ignore("pu sh", Door)], {}, "'pu sh' cannot be a name"),
+        ([Edge("push", SHUT, OPEN, when="fits"), *SOUND, REST], {}, "fits takes `key: int`, which `push` does not"),
+        ([Edge(Trigger[str]("push"), SHUT, OPEN, when="fits"), *SOUND, REST], {}, "which `push` does not carry"),
+        ([Edge("push", SHUT, OPEN, then="creak"), *SOUND, REST], {}, "creak runs inside a transaction"),
+    ],
+)
+def test_a_mistake_fails_where_it_is_declared(rules, options, problem):
+    with pytest.raises(TypeError, match=problem):
+        door(*rules, **options)
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_a_shipped_table_lists_its_states_and_sweeps_up_no_pair_that_is_decided(name):
+    machine = MACHINES[name]
+
+    for state in machine.states:
+        for trigger in machine.triggers:
+            assert sum(not rule.guards for rule in machine.rules_for(state, trigger)) == 1, (state, trigger)
+
+
+def test_transitions_dispatches_on_a_machine_that_users_can_reach():
+    machine = MACHINES["ask"].machine
+    [answering] = machine.get_transitions("answer", "open")
+
+    assert isinstance(machine, transitions.Machine)
+    assert answering.dest == "answering"
+    assert {type(event) for event in machine.events.values()} == {transitions.Event}
+    assert {type(state) for state in machine.states.values()} == {transitions.State}
+    assert {type(c) for each in machine.get_transitions() for c in each.conditions} == {transitions.core.Condition}

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from botharness import Actor, Host, LocalEngine, Refused
-from botharness.engines.prompts import offered_schema, render_input, role_prompt
+from botharness.engines.prompts import offered_tools, render_input, role_prompt
 from botharness.engines.protocol import ToolCall
 from botharness.memory.git import GitProvider
 from botharness.tools import MemoryEdit, MemoryHistory, MemoryRead, MemorySearch, MemoryWrite, Reply
@@ -34,7 +34,7 @@ async def test_with_no_memory_there_are_no_memory_tools_or_prompt_text(team):
         await turn.create(memory="read")
     await turn.create()
     for each in turn, await team.assignment.turn():
-        schemas = [offered_schema(name, each.session, models=True) for name in each.session.tools]
+        schemas = offered_tools(each.session, models=True)
         assert "memory" not in f"{role_prompt(each.session)}{render_input(each.items)}{schemas}".lower()
         assert each.persona is None
         with refused("out-of-scope"):

@@ -11,7 +11,7 @@ from attrs import evolve
 from botharness.errors import Refused
 from botharness.memory import Caller, Memory, tools_for
 from botharness.memory.git import GitProvider
-from botharness.tools import Reply, parse_tool
+from botharness.tools import TOOLS, Reply, parse_tool
 from botharness.tools.memory import MEMORY_TOOLS, MemoryDelete, MemoryRead, MemoryWrite
 from botharness.values.items import Actor, ActorKind
 from botharness.values.wire import result_json
@@ -44,7 +44,7 @@ async def test_every_tool_goes_from_a_models_json_to_json(memory):
         "memory_history": {},
     }
     assert {tool.tool_name for tool in MEMORY_TOOLS if tool.json_schema()} == set(calls)
-    got = {name: result_json(await memory.call(parse_tool(name, given), ADA)) for name, given in calls.items()}
+    got = {name: result_json(await memory.call(parse_tool(name, given, TOOLS), ADA)) for name, given in calls.items()}
     got = json.loads(json.dumps(got))
     assert got["memory_read"]["text"] == got["memory_search"]["items"][0]["snippet"] == "two"
     assert got["memory_history"]["items"][0]["changes"] == [{"path": "b.md", "kind": "deleted"}]

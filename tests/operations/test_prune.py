@@ -12,8 +12,8 @@ from botharness.operations.census import Census
 from botharness.operations.prune import Retention, dry_run, prune
 from botharness.operations.status import status
 from botharness.operations.usage import token_use
+from botharness.profile import FORMAT
 from botharness.providers.protocol import SendUnknown
-from botharness.schema import FORMAT
 from botharness.tools import InboxDecide, Reply, SendDm
 
 from ..team import refused, texts

@@ -2,12 +2,13 @@ import asyncio
 
 import pytest
 
-from botharness.modules.inbox.admission import Lane
+from botharness.kernel.module import MAX_STORY_ROWS
+from botharness.machines import MACHINES
+from botharness.modules.inbox.admission import Admission
 from botharness.operations import listings
 from botharness.operations.access import reading
 from botharness.operations.sequence import to_sequence
-from botharness.operations.status import WAITS
-from botharness.operations.trace import MAX_LINES, Said
+from botharness.operations.trace import Said
 from botharness.providers.protocol import SendRefused
 from botharness.tools import Reply, SendDm
 
@@ -76,10 +77,10 @@ async def test_a_story_says_why_an_answer_or_a_send_failed(team, chat):
 
 async def test_a_long_story_is_cut_to_its_latest_lines_and_says_so(team):
     work = await team.working()
-    await asyncio.gather(*(work.report("progress", f"Step {n}") for n in range(MAX_LINES // 2)))
+    await asyncio.gather(*(work.report("progress", f"Step {n}") for n in range(MAX_STORY_ROWS // 2)))
     await work.report("progress", "The last step")
     told = story(team.folder, work.session_id)
-    assert (told.cut, len(told.lines), talk(told)[-1][2]) == (True, MAX_LINES, "The last step")
+    assert (told.cut, len(told.lines), talk(told)[-1][2]) == (True, MAX_STORY_ROWS, "The last step")
 
 
 @pytest.mark.parametrize("id", ["", "e", "e999", "s1", "d1", "x5", "e" + "9" * 30, "е5", "e-1"])
@@ -124,4 +125,5 @@ async def test_pages_of_assignments_cover_all_bots_once_and_a_cursor_fits_only_i
 
 
 def test_every_lane_has_its_words():
-    assert set(WAITS) == set(Lane)
+    admission = MACHINES["admission"]
+    assert set(Admission.outline.awaits) == set(admission.states) - set(admission.final)

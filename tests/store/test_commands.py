@@ -2,7 +2,6 @@
 
 from contextlib import closing, suppress
 from copy import deepcopy
-from enum import StrEnum
 from random import Random
 
 import apsw
@@ -10,37 +9,31 @@ import pytest
 from attrs import define
 
 from botharness import Refused
-from botharness.machines.lifecycle import Edge, Ignore, Lifecycle, Model
-from botharness.store import shortlist
 from botharness.store.database import Format
-from botharness.store.rows import Row, Table
-from botharness.store.store import SCHEMA, Store
+from botharness.store.store import SCHEMA, Cache, Store
+from botharness.store.tables import Table
 
 TOYS = """
-CREATE TABLE tickets (id INTEGER PRIMARY KEY, state TEXT, bot INTEGER, root INTEGER, open INTEGER);
-CREATE UNIQUE INDEX one_served ON tickets (bot) WHERE state = 'served';
+CREATE TABLE tickets (id INTEGER PRIMARY KEY, step TEXT, bot INTEGER, open INTEGER);
+CREATE UNIQUE INDEX one_served ON tickets (bot) WHERE step = 'served';
+CREATE VIEW every_ticket AS SELECT id FROM tickets;
 CREATE TABLE later (n INTEGER);
 CREATE TABLE at_once (n INTEGER);
 """
-Queue = StrEnum("Queue", "WAITING SERVED DONE")
-OPEN = (Queue.WAITING, Queue.SERVED)
-MOVES = [Edge("serve", "waiting", "served"), Edge("pause", "served", "waiting"), Edge("close", OPEN, "done")]
+MOVES = [(("waiting",), "served"), (("served",), "waiting"), (("waiting", "served"), "done")]
 
 
-@define(eq=False, kw_only=True)
-class Ticket(Row):
-    lifecycle = Lifecycle(
-        "ticket",
-        states=Queue,
-        initial=Queue.WAITING,
-        final=Queue.DONE,
-        model=Model,
-        rules=[*MOVES, Ignore(("serve", "pause", "close"), Queue)],
-    )
+@define
+class Ticket:
     derived = ("open",)
 
-    def derive(self):
-        return (self.state in OPEN,)
+    id: int
+    bot: int
+    step: str = "waiting"
+
+    @property
+    def open(self):
+        return self.step != "done"
 
 
 class Desk:
@@ -48,26 +41,32 @@ class Desk:
 
     def __init__(self, store, random):
         self.store, self.random = store, random
-        self.tickets = Table(store, "tickets", Ticket)
-        self.open = shortlist.Shortlist(self.tickets, "bot", "state", OPEN, where="open")
-        self.add_later = store.inserts("later", "INSERT INTO later VALUES (?)")
+        self.tickets = Table(store, "tickets", Ticket, {}, {})
+        self.later = store.buffer("later")
+        self.count = Cache(store, "SELECT count() FROM at_once WHERE n = ?", lambda rows: rows[0][0])
         self.expected = {"tickets": {}, "later": [], "at_once": []}
 
     def of_bot(self, bot, *states):
         return [id for id, (owner, state) in self.expected["tickets"].items() if owner == bot and state in states]
 
     def issue(self, bot):
-        self.open.add(self.tickets.new(id := self.store.next_id(), bot=bot, root=None))
+        id = self.tickets.insert(Ticket(self.store.next_id(), bot)).id
         self.expected["tickets"][id] = bot, "waiting"
 
     def move(self, bot):
-        edge = self.random.choice(MOVES)
-        if (ids := self.of_bot(bot, *edge.sources)) and not (edge.dest == "served" and self.of_bot(bot, "served")):
-            self.tickets[id := self.random.choice(ids)].fire(*edge.triggers)
-            self.expected["tickets"][id] = bot, edge.dest
+        sources, dest = self.random.choice(MOVES)
+        if (ids := self.of_bot(bot, *sources)) and not (dest == "served" and self.of_bot(bot, "served")):
+            id = self.random.choice(ids)
+            self.tickets[id].step = dest
+            self.expected["tickets"][id] = bot, dest
+
+    def delete(self, bot):
+        self.store.all("DELETE FROM tickets WHERE bot = ? AND NOT open", (bot,))
+        for id in self.of_bot(bot, "done"):
+            del self.expected["tickets"][id]
 
     def note_later(self, bot):
-        self.add_later((bot,))
+        self.later.defer("INSERT INTO later VALUES (?)", (bot,))
         self.expected["later"].append((bot,))
 
     def note_at_once(self, bot):
@@ -75,25 +74,25 @@ class Desk:
         self.expected["at_once"].append((bot,))
 
     def look(self, bot):
-        states, id = self.random.choice([OPEN, OPEN[:1], OPEN[1:]]), self.store.last_id - self.random.randrange(9)
-        found = self.open.find(bot, states, 2, after=id - 20)
-        assert [row.id for row in found] == [n for n in self.of_bot(bot, *states) if n > id - 20][:2]
+        id = self.store.last_id - self.random.randrange(9)
+        assert self.count[bot] == self.expected["at_once"].count((bot,))
         row = self.tickets.get(id)
-        assert (row and (row.bot, row.state)) == self.expected["tickets"].get(id)
+        assert (row and (row.bot, row.step)) == self.expected["tickets"].get(id)
 
     def query(self, bot):
         table = self.random.choice(["later", "at_once"])
         assert self.store.all(f"SELECT n FROM {table}") == self.expected[table]
         assert self.expected["tickets"] == {
-            row[0]: row[1:] for row in self.store.all("SELECT id, bot, state FROM tickets")
+            row[0]: row[1:] for row in self.store.all("SELECT id, bot, step FROM tickets")
         }
 
     def steps(self, refused):
         steps = {self.issue: 4, self.move: 30, self.note_later: 4, self.note_at_once: 1, self.look: 8, self.query: 1}
+        steps[self.delete] = 1
         for step in self.random.choices(list(steps), list(steps.values()), k=self.random.randrange(6)):
             step(self.random.randrange(2))
         if refused:
-            self.tickets.new(self.store.next_id(), bot=0, root=None)  # As a request is made, and then not admitted.
+            self.tickets.draft(Ticket(self.store.next_id(), 0))  # As a request is made, and then not admitted.
             raise Refused("toy", "Not now.")
 
     def transact(self):
@@ -109,14 +108,12 @@ class Desk:
 
 @pytest.fixture
 def store(tmp_path):
-    with closing(Store(tmp_path / "toys.db", Format(1, (SCHEMA + TOYS,)), float, "SELECT 100")) as store:
+    with closing(Store(tmp_path / "toys.db", Format(1, (SCHEMA + TOYS,)), float, lambda: 100)) as store:
         yield store
 
 
-@pytest.mark.parametrize("few", [2, shortlist.FEW])
-@pytest.mark.parametrize("seed", range(5))
-def test_each_command_is_seen_whole_by_those_after_it_or_leaves_no_trace(store, monkeypatch, seed, few):
-    monkeypatch.setattr(shortlist, "FEW", few)
+@pytest.mark.parametrize("seed", range(10))
+def test_each_command_is_seen_whole_by_those_after_it_or_leaves_no_trace(store, seed):
     desk = Desk(store, Random(seed))
 
     for _ in range(150):
@@ -125,16 +122,60 @@ def test_each_command_is_seen_whole_by_those_after_it_or_leaves_no_trace(store, 
 
 
 def test_row_takes_a_unique_place_that_one_changed_after_it_gave_up(store):
-    tickets = Table(store, "tickets", Ticket)
-    first, second, third = (tickets.new(id, bot=0, root=None) for id in (1, 2, 3))
-    first.fire("serve")
+    tickets = Table(store, "tickets", Ticket, {}, {})
+    first, second, third = (tickets.draft(Ticket(id, 0)) for id in (1, 2, 3))
+    first.step = "served"
     store.flush()
 
-    second.save()
-    first.fire("close")
-    second.fire("serve")
+    second.step = "waiting"
+    first.step = "done"
+    second.step = "served"
 
-    assert store.all("SELECT state FROM tickets") == [("done",), ("served",)]
-    third.fire("serve")
+    assert store.all("SELECT step FROM tickets") == [("done",), ("served",)]
+    third.step = "served"
     with pytest.raises(apsw.ConstraintError):
         store.flush()
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count() FROM TICKETS",
+        'select count(ID) from main."Tickets"',
+        "SELECT count() FROM every_ticket",
+        "WITH found AS (SELECT id FROM every_ticket) SELECT max(id) FROM found",
+        "SELECT EXISTS (SELECT 1 FROM [tickets]);",
+    ],
+)
+def test_query_sees_a_waiting_write_however_it_names_the_table(store, query):
+    Table(store, "tickets", Ticket, {}, {}).insert(Ticket(1, 0))
+
+    assert store.value(query) == 1
+
+
+def test_cache_is_emptied_by_a_write_that_a_trigger_makes(store):
+    store.all("CREATE TRIGGER echo AFTER INSERT ON later BEGIN INSERT INTO at_once VALUES (new.n); END")
+    rows = Cache(store, "SELECT n FROM AT_ONCE", list)
+    assert rows[()] == []
+
+    store.all("INSERT INTO later VALUES (7)")
+
+    assert rows[()] == [(7,)]
+
+
+@pytest.mark.parametrize(
+    ("statement", "why"),
+    [
+        ("UPDATE tickets SET step = 'done'", "No statement may insert into tickets or update it"),
+        ("INSERT INTO tickets (id) VALUES (9)", "No statement may insert into tickets or update it"),
+        ("COMMIT", "alone begins and ends transactions"),
+        ("SELECT 1; DELETE FROM tickets", "one statement at a time"),
+    ],
+)
+def test_statement_that_would_go_behind_the_stores_back_is_not_run(store, statement, why):
+    Table(store, "tickets", Ticket, {}, {}).insert(Ticket(1, 0))
+
+    with pytest.raises(ValueError, match=why):
+        store.all(statement)
+
+    assert store.all("SELECT id, step FROM tickets") == [(1, "waiting")]

@@ -5,11 +5,13 @@ import os
 import shutil
 import stat
 from contextlib import closing
+from hashlib import sha256
 
 import apsw
 import pytest
 
-from botharness.store.database import Database, Format
+from botharness.profile import FORMAT
+from botharness.store.database import Database, Format, generation_1
 from botharness.tools import Reply
 
 from ..host.killing import open_host
@@ -130,9 +132,41 @@ def test_migration_does_not_begin_without_its_backup(old):
     assert run_sql(old, "PRAGMA user_version") == [(1,)]
 
 
-def test_reader_never_migrates(old):
-    with refused("profile-not-ready"):
-        Database(old, Format(7, (FIRST, SECOND)), readonly=True)
+def test_reader_sees_an_older_generation_migrated_and_leaves_its_file_as_it_is(old):
+    before = old.read_bytes()
+
+    with closing(Database(old, Format(7, (FIRST, SECOND)), readonly=True)) as reader:
+        assert reader.all("SELECT DISTINCT litres FROM pots") == [(5,)]
+        assert old.read_bytes() == before
+        with closing(Database(old, Format(7, (FIRST,)))) as writer:
+            writer.all("DELETE FROM pots")
+        reader.refresh()
+        assert reader.all("SELECT litres FROM pots") == []
+
+
+def test_spelling_of_a_schema_does_not_count_as_damage(old):
+    with closing(Database(old, Format(7, (FIRST.replace("(", " (\n  "),)))) as database:
+        assert database.value("SELECT count() FROM pots")
+
+
+def test_new_profile_has_the_same_schema_as_a_migrated_one():
+    def shape(scripts):
+        with closing(apsw.Connection(":memory:")) as db:
+            db.execute("".join(scripts))
+            columns = "SELECT s.name, c.name, c.type, c.[notnull], c.dflt_value, c.pk FROM sqlite_schema s"
+            others = db.execute("SELECT sql FROM sqlite_schema WHERE type <> 'table' AND sql IS NOT NULL")
+            kinds = db.execute("SELECT name, wr, strict FROM pragma_table_list").fetchall()
+            columns = db.execute(f"{columns}, pragma_table_info(s.name) c").fetchall()
+            return {*columns, *kinds, *(" ".join(sql.split()) for (sql,) in others)}
+
+    assert shape([FORMAT.schema]) == shape(FORMAT.generations)
+
+
+@pytest.mark.parametrize(
+    ("name", "digest"), [("botharness.db", "95108837bf4a2e8d"), ("sessions.db", "903e039bb096a7ad")]
+)
+def test_released_schema_is_never_edited(name, digest):
+    assert sha256(generation_1(name).encode()).hexdigest()[:16] == digest
 
 
 @pytest.mark.parametrize("name", ["botharness.db", "sessions.db"])

@@ -11,7 +11,7 @@ from botharness.tools import InboxList, InboxRead, InspectAssignment, ListAssign
 
 from ..team import Team, assignment, orchestrator, refused
 
-BOUNDED = {"sqlite_schema", "owner", "settings", "accounts", "memories", "refused_work"}
+BOUNDED = {"sqlite_schema", "owner", "settings", "accounts", "memories", "refused_work", "modules"}
 """Tables with a handful of rows, however much the profile is used."""
 PER_BOT = {"bots", "orchestrators"}
 """A row for each bot. Opening reads both whole."""
@@ -54,12 +54,10 @@ def scanned(path, sql, bindings):
     with closing(apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)) as database:
         schema = dict(database.execute("SELECT name, sql FROM sqlite_schema"))
         plan = [row[3] for row in database.execute(f"EXPLAIN QUERY PLAN {sql}", bindings)]
-    scans = [re.match(r"SCAN (\w+)(?: USING (?:COVERING )?INDEX (\w+))?", line) for line in plan]
+    scans = [re.match(r"SCAN (?!\w+ VIRTUAL TABLE)(\w+)(?: USING (?:COVERING )?INDEX (\w+))?", line) for line in plan]
     # A partial index lists only unfinished work, so walking one is no scan of history. Aliases count as tables.
     return [
-        scan[1]
-        for scan in scans
-        if scan and scan[1] not in ("CONSTANT", "json_each") and " WHERE " not in (schema.get(scan[2]) or "")
+        scan[1] for scan in scans if scan and scan[1] != "CONSTANT" and " WHERE " not in (schema.get(scan[2]) or "")
     ]
 
 

@@ -15,11 +15,11 @@ from pydantic_ai.messages import InstructionPart, ModelRequest, ModelResponse, T
 from pydantic_ai.models import ModelRequestParameters
 
 from ...engines.model_turn import RunSubagent, subagent_task, use_workspace
-from ...engines.prompts import SUBAGENT_PROMPT, UndecidedItems, offered_schema, render_input, render_result
+from ...engines.prompts import SUBAGENT_PROMPT, UndecidedItems, offered_tools, render_input, render_result
 from ...engines.protocol import Role, SubagentChanged, ToolCall
 from ...errors import Refused, invalid
-from ...tools.base import TOOLS, Tool
 from ...values.items import Item
+from ...values.sessions import ToolSpec
 from ...values.text import clip
 from ...values.wire import result_json
 from ..workspace import WORKSPACE_TOOLS, workspace_tools
@@ -48,7 +48,7 @@ class _Loop:
         self.requests = requests
         self.history = history
         self.app_tools = app_tools
-        ours = [*tools, *map(_definition, workspace_tools(self.turn.session.workspace))]
+        ours = [*tools, *(_definition(tool.spec()) for tool in workspace_tools(self.turn.session.workspace))]
         theirs = app_tools.definitions if app_tools else ()
         self._app_names = {tool.name for tool in theirs}
         if clashes := sorted(self._app_names.intersection(tool.name for tool in ours)):
@@ -123,9 +123,9 @@ class MainLoop(_Loop):
         models: bool,
     ) -> None:
         session = requests.turn.session
-        tools = [_definition(TOOLS[name], offered_schema(name, session, models=models)) for name in session.tools]
+        tools = list(map(_definition, offered_tools(session, models=models)))
         if subagents:
-            tools.append(_definition(RunSubagent))
+            tools.append(_definition(RunSubagent.spec()))
         super().__init__(requests, history, app_tools, prompt, tools)
         self._subagents = subagents
         self._subagent_numbers = count(1)
@@ -182,13 +182,10 @@ class _Subagent(_Loop):
         return result_json(await self.turn.port.call(call))
 
 
-def _definition(tool: type[Tool[Any]], schema: dict[str, Any] | None = None) -> ToolDefinition:
+def _definition(tool: ToolSpec) -> ToolDefinition:
     # A provider's strict mode would make the model fill in every optional argument.
     return ToolDefinition(
-        name=tool.tool_name,
-        description=tool.description(),
-        parameters_json_schema=schema or tool.json_schema(),
-        strict=False,
+        name=tool.name, description=tool.description, parameters_json_schema=tool.schema, strict=False
     )
 
 

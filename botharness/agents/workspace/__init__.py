@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Refused
-from ...tools.base import parse_tool
+from ...tools.base import by_name, parse_tool
 from ...values.sessions import WorkspaceGrant
 from ...values.wire import result_json
-from .base import WORKSPACE_TOOLS, Workspace, WorkspaceTool
+from .base import Workspace, WorkspaceTool
 from .files import EditFile, ListFiles, ReadFile, SearchFiles, WriteFile
 from .shell import RunShell
+
+WORKSPACE_TOOLS = by_name(ListFiles, ReadFile, SearchFiles, WriteFile, EditFile, RunShell)
+"""They are not in `botharness.tools.TOOLS`, which the Host serves."""
 
 __all__ = [
     "WORKSPACE_TOOLS",

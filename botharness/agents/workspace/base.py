@@ -12,9 +12,6 @@ from ...tools.base import Tool
 from ...values.paths import resolve_inside
 from ...values.sessions import WorkspaceGrant
 
-WORKSPACE_TOOLS: dict[str, Any] = {}
-"""By model-facing name. They are kept out of `botharness.tools.TOOLS`, which the Host serves."""
-
 
 @frozen
 class Workspace:
@@ -52,7 +49,6 @@ class WorkspaceTool(Tool[Any]):
     """A tool that works in a Workspace."""
 
     __slots__ = ()
-    registry = WORKSPACE_TOOLS
 
     @staticmethod
     def allowed_by(grant: WorkspaceGrant) -> bool:

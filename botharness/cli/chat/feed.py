@@ -9,7 +9,7 @@ from ...errors import Refused
 from ...host import Host
 from ...kernel.journal import Fact, Transition
 from ...kernel.repairs import Repair
-from ...machines.admission import Attention
+from ...machines.admission import Standing
 from ...machines.delivery import REFUSED, UNCERTAIN
 from ...machines.liveness import HOLDS_SLOT
 from ...machines.orchestrator import Phase
@@ -21,7 +21,7 @@ from .terminal import Terminal
 SHOWN_MESSAGES = 10
 """How much of the earlier conversation is shown again."""
 
-_BEFORE_A_REPAIR = (Phase.IDLE, Attention.NEEDS_REPAIR, Attention.HALTED, REFUSED, UNCERTAIN)
+_BEFORE_A_REPAIR = (Phase.IDLE, Standing.NEEDS_REPAIR, Standing.HALTED, REFUSED, UNCERTAIN)
 
 
 class Feed:
@@ -44,7 +44,7 @@ class Feed:
 
     async def __aenter__(self) -> Self:
         with closing(Reader(self._host.folder)) as reader, reader.snapshot() as kernel:
-            self._seen, paused = kernel.journal.end(), kernel.store.setting("paused")
+            self._seen, paused = kernel.journal.end(), kernel.is_paused()
         if paused:
             raise Refused("paused", "This profile was restored from a backup. Look it over with `botharness resume`.")
         for message in await self._host.read_dm(self._bot, self._human, limit=SHOWN_MESSAGES):
@@ -111,7 +111,10 @@ class Feed:
             self._progress.set()
 
     async def _show_fact(self, fact: Fact) -> None:
-        match item := fact.item:
+        item = fact.item
+        if isinstance(item, Ask) or (isinstance(item, Report) and item.state in ("completed", "failed")):
+            self._concluded.add(item.session_id)
+        match item:
             case Message() if item.actor.kind is ActorKind.BOT and item.id not in self._replayed:
                 ours = [last.conversation_id for last in await self._host.read_dm(self._bot, self._human, limit=1)]
                 place = "" if item.conversation_id in ours else f", in {item.channel or 'another DM'}"
@@ -140,9 +143,7 @@ class Feed:
 
     async def _show_liveness(self, move: Transition) -> None:
         id = move.subject_id
-        if move.trigger == "conclude":
-            self._concluded.add(id)
-        elif move.trigger in ("start_turn", "stop"):
+        if move.trigger in ("start_turn", "stop"):
             self._concluded.discard(id)
         if move.dest not in HOLDS_SLOT:
             self._working.discard(id)

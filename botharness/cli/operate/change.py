@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from ...errors import invalid
+from ...modules.assignments.runtime import Assignments
 from ...operations import changes
 from ...operations.access import reading
 from ...operations.control import submit
@@ -44,7 +45,7 @@ def settings(run: Invocation, assignment_limit: int | None) -> None:
     if assignment_limit is not None:
         asyncio.run(submit(run.profile, changes.Configure(run.actor, assignment_limit)))
     with reading(run.profile) as kernel:
-        limit = kernel.assignments.slots()[1]
+        limit = kernel[Assignments].slots()[1]
     run.result({"assignment_limit": limit}, [text(f"assignment-limit  {limit}")])
 
 

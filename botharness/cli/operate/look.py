@@ -50,7 +50,7 @@ def asks(run: Invocation, **filters: Any) -> None:
 
 def repairs(run: Invocation, limit: int) -> None:
     with reading(run.profile) as kernel:
-        found = kernel.repairs.open()
+        found = kernel.repairs()
 
     def shown() -> Shown:
         if found:

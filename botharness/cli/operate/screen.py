@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ...kernel.repairs import Repair
-from ...operations.listings import Grants, OpenAsk
+from ...operations.listings import OpenAsk, Reach
 from ...operations.status import Status
 from ...tools.assignments import AssignmentInfo
 from ...values.text import clip, printable
@@ -136,7 +136,7 @@ def show_repairs(repairs: Sequence[Repair]) -> Table:
     )
 
 
-def show_grants(grants: Grants) -> RenderableType:
+def show_grants(grants: Reach) -> RenderableType:
     def rights(*held: tuple[str, bool]) -> str:
         return ", ".join(name for name, is_held in held if is_held)
 

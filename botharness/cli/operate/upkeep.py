@@ -37,7 +37,7 @@ class Review:
     assignments: Page[AssignmentInfo]
     asks: Page[listings.OpenAsk]
     repairs: list[Repair]
-    grants: listings.Grants
+    grants: listings.Reach
 
 
 def doctor(run: Invocation) -> None:
@@ -165,7 +165,7 @@ def _review(run: Invocation) -> Review:
             status(kernel, existing(run.profile)),
             listings.assignments(kernel),
             listings.asks(kernel),
-            kernel.repairs.open(),
+            kernel.repairs(),
             listings.grants(kernel),
         )
 

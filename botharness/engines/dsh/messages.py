@@ -6,7 +6,7 @@ from attrs import frozen
 
 
 @frozen
-class ToolSpec:
+class OfferedTool:
     """A tool to offer the model. If it `delegates`, each call starts a subagent, and calls run side by side."""
 
     name: str
@@ -20,7 +20,7 @@ class AgentSpec:
     """The system prompt and the tools of one agent."""
 
     prompt: str
-    tools: tuple[ToolSpec, ...]
+    tools: tuple[OfferedTool, ...]
 
 
 @frozen

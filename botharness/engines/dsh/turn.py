@@ -2,22 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from ...agents.workspace import WORKSPACE_TOOLS, workspace_tools
 from ...errors import Refused, invalid
-from ...tools.base import TOOLS, Tool
 from ...values.items import Item
+from ...values.sessions import ToolSpec
 from ...values.text import clip, well_formed
 from ...values.wire import result_json
 from .. import model_turn, prompts
 from ..credentials import Credentials
 from ..model_turn import RunSubagent
-from ..prompts import offered_schema
+from ..prompts import offered_tools
 from ..protocol import Role, SubagentChanged
 from ..turn import Turn
 from . import messages
-from .messages import ToolSpec
 from .runtime import Runtime
 from .settings import Settings, explain
 
@@ -66,12 +64,9 @@ class DshTurn:
         session, models = self._turn.session, self._settings.models
         if session.model not in (None, *models):
             raise Refused("unknown-model", f"{session.model!r} is not among this engine's `models`. Add it there.")
-        hosts = [
-            _offer(TOOLS[name], offered_schema(name, session, models=bool(self._other_models)))
-            for name in session.tools
-        ]
-        workspace = tuple(map(_offer, workspace_tools(session.workspace)))
-        delegation = [_offer(RunSubagent)] if session.role is Role.ASSIGNMENT else []
+        hosts = map(_offer, offered_tools(session, models=bool(self._other_models)))
+        workspace = tuple(_offer(tool.spec()) for tool in workspace_tools(session.workspace))
+        delegation = [_offer(RunSubagent.spec(), delegates=True)] if session.role is Role.ASSIGNMENT else []
         prompt = self._credentials.hidden_in(prompts.role_prompt(session, instructions=self._settings.instructions))
         main = messages.AgentSpec(prompt, (*hosts, *workspace, *delegation))
         return messages.SessionSpec(
@@ -137,7 +132,7 @@ class DshTurn:
                 task = model_turn.subagent_task(arguments)
                 await port.ensure_running()
                 return messages.ToolResponse(task=messages.SubagentTask(clip(task, 80), task))
-            if call.name in WORKSPACE_TOOLS:
+            if call.name in WORKSPACE_TOOLS and call.name not in turn.session.tools:
                 await port.record("tool", [f"{call.name}({clip(self._credentials.hidden_in(call.arguments), 400)})"])
                 result = await model_turn.use_workspace(port, call.name, arguments)
             elif call.subagent_id:
@@ -165,5 +160,5 @@ def _arguments(call: messages.ToolRequest) -> object:
         raise invalid("arguments", "are nested too deeply") from None
 
 
-def _offer(tool: type[Tool[Any]], schema: dict[str, Any] | None = None) -> ToolSpec:
-    return ToolSpec(tool.tool_name, tool.description(), schema or tool.json_schema(), delegates=tool is RunSubagent)
+def _offer(tool: ToolSpec, *, delegates: bool = False) -> messages.OfferedTool:
+    return messages.OfferedTool(tool.name, tool.description, tool.schema, delegates)

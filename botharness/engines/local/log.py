@@ -1,13 +1,13 @@
 """The Session log of `LocalEngine`: what each Session accepted, what entered its turns, and its state."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from attrs import evolve
 
 from ...errors import Refused
-from ...store.database import Database, Format
+from ...store.database import Database, Format, generation_1
 from ...values.sessions import LogEntry
 from ...values.text import clip, well_formed
 from ...values.wire import converter, dumps, to_json
@@ -17,36 +17,63 @@ SESSION_LOG = "sessions.db"
 INPUT = "input"
 
 # `deliveries` is every id ever accepted. A body waits in `queue` until it enters a turn, and then moves to `log`.
-FORMAT = Format(
-    int.from_bytes(b"BotS"),
-    (
-        """
-CREATE TABLE owner (profile_id TEXT NOT NULL) STRICT;
-CREATE TABLE deliveries (session TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (id, session)) STRICT, WITHOUT ROWID;
-CREATE TABLE queue (seq INTEGER PRIMARY KEY, session TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL) STRICT;
-CREATE UNIQUE INDEX queue_by_session ON queue (session, id);
-CREATE TABLE states (session TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
-CREATE TABLE log (
-    seq INTEGER PRIMARY KEY, session TEXT NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL
-) STRICT;
-CREATE INDEX log_by_session ON log (session);
-""",
-    ),
-)
+FORMAT = Format(int.from_bytes(b"BotS"), (generation_1(SESSION_LOG),))
 
-_NEW = "INSERT OR IGNORE INTO deliveries VALUES (?, ?)"
+_NEW = "INSERT OR IGNORE INTO deliveries (session, id) VALUES (?, ?)"
+_IN = "IN (SELECT value FROM json_each(?))"
+_BATCH_ROWS = 2000
 
 TurnStart = tuple[list[Delivery], str]
 """A turn's input, and the Session's state."""
 
 
-class SessionLog(Database):
-    """The database `sessions.db`, with each Session's queue, history and state."""
+class LogFile(Database):
+    """The database `sessions.db`, as a profile's operator checks and prunes it, also beside a running engine."""
+
+    def __init__(self, folder: Path, *, readonly: bool = False) -> None:
+        super().__init__(folder / SESSION_LOG, FORMAT, readonly=readonly)
+
+    def owner(self) -> str | None:
+        """The id of the profile that it belongs to."""
+        profile_id: str | None = self.value("SELECT profile_id FROM owner")
+        return profile_id
+
+    def has(self, session: str, delivery: str) -> bool:
+        return bool(self.all("SELECT 1 FROM deliveries WHERE session = ? AND id = ?", (session, delivery)))
+
+    def sessions(self) -> set[str]:
+        return {session for (session,) in self.all("SELECT DISTINCT session FROM deliveries")}
+
+    def was_used(self, session: str, since: float) -> bool:
+        return bool(self.value("SELECT at >= ? FROM log WHERE session = ? ORDER BY seq DESC LIMIT 1", (since, session)))
+
+    def remove(self, sessions: Collection[str]) -> None:
+        """Delete all that these Sessions left, in short transactions."""
+        for part in _in_parts(sorted(sessions), 200):
+            for table in ("log", "queue", "states"):
+                chunk = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE session {_IN} LIMIT ?)"
+                while self._commit_alone(chunk, part, _BATCH_ROWS):
+                    pass
+        # `deliveries` goes last, as it is how a sweep that was cut short finds the rest. It is in order of id.
+        keys = self.all(f"SELECT id, session FROM deliveries WHERE session {_IN}", (dumps(list(sessions)),))
+        for part in _in_parts(keys, _BATCH_ROWS):
+            by_key = "(id, session) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))"
+            self._commit_alone(f"DELETE FROM deliveries WHERE {by_key}", part)
+
+    def _commit_alone(self, sql: str, *args: object) -> bool:
+        self.begin_patiently()
+        changed = self.writes(sql, args)
+        self.commit()
+        return changed
+
+
+class SessionLog(LogFile):
+    """The same file as its engine writes it, with each Session's queue, history and state."""
 
     def __init__(self, folder: Path, profile_id: str, clock: Callable[[], float]) -> None:
-        super().__init__(folder / SESSION_LOG, FORMAT)
+        super().__init__(folder)
         self._now = clock
-        if self.value("SELECT profile_id FROM owner") != profile_id:
+        if self.owner() != profile_id:
             # Ids repeat from one profile to the next, so another's log would pass new requests off as duplicates.
             if self.all("SELECT 1 FROM deliveries LIMIT 1"):
                 self.close()
@@ -82,14 +109,13 @@ class SessionLog(Database):
                 self.append(id, INPUT, [_body(session, delivery)])
         return self.state(id)
 
-    def has(self, session: str, delivery: str) -> bool:
-        return bool(self.all("SELECT 1 FROM deliveries WHERE session = ? AND id = ?", (session, delivery)))
-
     def state(self, session: str) -> str:
         return self.value("SELECT state FROM states WHERE session = ?", (session,)) or "{}"
 
     def save_state(self, session: str, state: str) -> None:
-        self.all("INSERT INTO states VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state", (session, state))
+        self.all(
+            "INSERT INTO states (session, state) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET state = ?2", (session, state)
+        )
 
     def append(self, session: str, kind: str, texts: Sequence[str]) -> None:
         for text in texts:
@@ -104,6 +130,10 @@ class SessionLog(Database):
         sql = "SELECT seq, at, kind, text FROM log WHERE session = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
         rows = reversed(self.all(sql, (session, 2**63 - 1 if before is None else before, limit)))
         return [LogEntry(seq, at, kind, clip(_shown(kind, text), 4000)) for seq, at, kind, text in rows]
+
+
+def _in_parts(values: Sequence[object], size: int) -> Iterator[str]:
+    return (dumps(values[start : start + size]) for start in range(0, len(values), size))
 
 
 def _body(session: Snapshot, delivery: Delivery) -> str:

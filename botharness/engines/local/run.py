@@ -106,7 +106,7 @@ class Run:
 
     def _note(self, kind: str, text: str) -> None:
         if not self._ended:
-            self._writer.ride(self._log.append, self.session.session_id, kind, (clip(text, _LOGGED_CHARS),))
+            self._writer.submit(self._log.append, self.session.session_id, kind, (clip(text, _LOGGED_CHARS),))
 
     async def _write(self, work: Callable[..., object], *args: object) -> None:
         if self._ended:  # An agent that was left behind must not write over the turns that came after it.

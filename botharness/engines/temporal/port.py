@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
-from ...errors import Refused
-from ...tools import TOOLS, Tool, parse_tool
+from ...errors import Refused, invalid
+from ...tools import TOOLS, parse_tool
+from ...tools.base import result_type
 from ...values.clock import Clock, SystemClock
 from ...values.items import Ask
 from ...values.sessions import WorkspaceGrant
@@ -91,12 +92,6 @@ class RemotePort:
         return answer.value
 
 
-def result_type(tool: Any) -> Any:
-    """Return the `X` of the `Tool[X]` that `tool` derives from."""
-    bases = (base for parent in tool.__mro__ for base in vars(parent).get("__orig_bases__", ()))
-    return next((get_args(base)[0] for base in bases if get_origin(base) is Tool), Any)
-
-
 def _sendable(call: ToolCall) -> object:
     """Return the arguments as they are, for the Host to check. Those that JSON cannot carry are checked here."""
     try:
@@ -104,4 +99,6 @@ def _sendable(call: ToolCall) -> object:
             return call.arguments
     except (TypeError, ValueError, RecursionError):
         pass
-    return parse_tool(call.name, call.arguments).arguments()
+    if call.name not in TOOLS:
+        raise invalid("arguments", "must be JSON, and short enough to send to the Host")
+    return parse_tool(call.name, call.arguments, TOOLS).arguments()

@@ -223,7 +223,7 @@ class Catalog:
 
     def _add_changes(self, seq: int, deltas: Sequence[Delta]) -> None:
         rows = [(seq, delta.path, normalize("NFC", delta.path), delta.kind.value) for delta in deltas]
-        self._db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?)", rows)
+        self._db.executemany("INSERT INTO changes (seq, path, nfc, kind) VALUES (?, ?, ?, ?)", rows)
         self._db.execute("UPDATE commits SET change_count = ? WHERE seq = ?", (len(rows), seq))
 
 

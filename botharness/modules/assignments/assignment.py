@@ -1,22 +1,23 @@
 """The row behind the liveness machine. Its id is the Session's."""
 
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from attrs import define, field
+from attrs import define
 
-from ...engines.protocol import Outcome, Primitive, TurnEnded
-from ...errors import Refused
+from ...engines.protocol import Outcome, Primitive
+from ...errors import Refused, invalid
 from ...kernel.effects import Cancel
 from ...kernel.events import HOST, Kind, Provenance, SourceEvent
-from ...machines.ask import UNSETTLED
-from ...machines.delivery import ACCEPTED, PENDING, SENDING, STRANDED, UNCERTAIN
-from ...machines.liveness import HOLDS_SLOT, IDLE, LIVENESS, STOPPED, LivenessModel
-from ...store.rows import Row
+from ...kernel.rows import Outline, Row
+from ...machines import Refusal
+from ...machines import liveness as machine
+from ...machines.delivery import ACCEPTED, FAIL, PENDING, SENDING, STRANDED, UNCERTAIN, DeliveryModel
+from ...machines.liveness import HOLDS_SLOT, IDLE, LIVENESS, STOPPED, Ending, LivenessModel, Reporting
 from ...values import ids
-from ...values.items import NoticeKind
+from ...values.items import Actor, ActorKind, NoticeKind, ReportState
 from ...values.text import MAX_TEXT_BYTES, clip, well_formed
 from ..inbox.policy import Source
+from .ask import AskRow
 from .intent import Intent
 
 if TYPE_CHECKING:
@@ -24,34 +25,37 @@ if TYPE_CHECKING:
 
 GRACE_SECONDS = 5.0
 
-# `active` leads the last two indexes, so that the rows which change share a few pages.
-SCHEMA = """
-CREATE TABLE assignments (
-    id INTEGER PRIMARY KEY, state TEXT NOT NULL CHECK (state <> 'new'), bot INTEGER NOT NULL, root INTEGER NOT NULL,
-    key TEXT, request INTEGER NOT NULL, run INTEGER, turn INTEGER, conclusion TEXT, failed INTEGER NOT NULL,
-    report INTEGER, turns INTEGER NOT NULL, started_at REAL, ended_at REAL, outcome TEXT, updated_at REAL NOT NULL,
-    holds_slot INTEGER NOT NULL, held_key TEXT, active INTEGER NOT NULL
-) STRICT;
-CREATE INDEX assignments_in_slots ON assignments (holds_slot) WHERE holds_slot;
-CREATE UNIQUE INDEX assignments_one_key_holder ON assignments (bot, held_key) WHERE held_key IS NOT NULL;
-CREATE INDEX assignments_by_key ON assignments (bot, key) WHERE key IS NOT NULL;
-CREATE INDEX assignments_by_update ON assignments (active, bot, state, updated_at DESC);
-CREATE INDEX assignments_by_creation ON assignments (active, bot, state);
-"""
+_IN_STATE = "FROM intents INDEXED BY intents_unfinished WHERE unfinished AND session = ? AND state = ?"
+_INTERRUPTED = "The Assignment was interrupted before it finished. A request resumes it."
 
 
-@define(eq=False, kw_only=True)
+@define(kw_only=True)
 class Assignment(Row, LivenessModel):
-    """`request` is the one that its reports answer, and `root` that request's.
+    """An Assignment's Session, and whether it executes.
 
-    `run` is the last waking intent accepted, and `turn` the one that leads the open turn.
-    `conclusion` is the kind of event, ask or report, that ended the latest turn.
+    `request` is the one that its reports answer, and `root` that request's. `run` is the last waking intent accepted,
+    and `turn` the one that leads the open turn. `conclusion` is the kind of event, ask or report, that ended the latest
+    turn. `has_calls` says that the ledger keeps some for it.
     """
 
     lifecycle = LIVENESS
+    table_name = "assignments"
+    prefix = ids.SESSION
     derived = ("holds_slot", "held_key", "active")
+    outline = Outline(
+        span="assignment run",
+        rests=(machine.NEW, *machine.AT_REST, STOPPED),
+        awaits={
+            machine.STARTING: "waiting for the engine to accept a request",
+            machine.RUNNING: "working",
+            machine.ERROR: "its last run failed; a request resumes it",
+            machine.STOPPING: "waiting for the engine to come to rest",
+        },
+        troubles=(machine.ERROR,),
+        outlives_stories=True,
+    )
+    module: ClassVar["Assignments"]
 
-    runtime: "Assignments" = field(repr=False)
     key: str | None
     request: int
     run: int | None = None
@@ -64,48 +68,57 @@ class Assignment(Row, LivenessModel):
     ended_at: float | None = None
     outcome: str | None = None
     updated_at: float = 0.0
+    has_calls: bool = False
 
     @property
-    def session_id(self) -> str:
-        return f"{ids.SESSION}{self.id}"
+    def holds_slot(self) -> bool:
+        return self.state in HOLDS_SLOT
 
-    def derive(self) -> tuple[Any, ...]:
-        state = self.state
-        if state == STOPPED:
-            return False, None, False
-        return state in HOLDS_SLOT, self.key, not (state == IDLE and self.conclusion == Kind.REPORT)
+    @property
+    def held_key(self) -> str | None:
+        return None if self.state == STOPPED else self.key
+
+    @property
+    def active(self) -> bool:
+        """Whether the Directory lists it without the history filter."""
+        return self.state != STOPPED and not (self.state == IDLE and self.conclusion == Kind.REPORT)
 
     @property
     def ask_id(self) -> int | None:
-        for ask in self.runtime.unsettled_asks.find(self.id, UNSETTLED):
-            return ask.id
-        return None
+        """Its unsettled ask."""
+        id: int | None = self.store.value("SELECT id FROM asks WHERE session = ? AND unsettled", (self.id,))
+        return id
 
     def intents(self, state: str) -> list[Intent]:
-        return self.runtime.unfinished_intents.find(self.id, (state,))
+        return self.module.intents.find(f"SELECT id {_IN_STATE} ORDER BY id", (self.id, state))
 
-    def record(self, trigger: str, source: str, cue: Any) -> None:
+    def root_of(self, payload: object = None) -> int | None:
+        return payload.root if isinstance(payload, Row) else self.root  # A request may be newer work than its own.
+
+    def record(self, trigger: str, source: str, *payload: Any) -> None:
         self.updated_at = self.store.now()
-        Row.record(self, trigger, source, cue)
+        Row.record(self, trigger, source, *payload)
 
-    def refusal(self, code: str, cue: Any) -> Refused:
-        details = {"session_id": self.session_id}
+    def refusal(self, rule: Refusal, trigger: str) -> Refused:
+        code, details = rule.code, {"session_id": self.public_id}
         match code:
+            case "invalid-arguments":
+                return invalid(
+                    "expects_reply", "goes only with a state that waits. To ask, use blocked or waiting-human"
+                )
             case "assignment-capacity":
-                active, limit = self.runtime.slots()
+                active, limit = self.module.slots()
                 message = f"{active} Assignments are working and the limit is {limit}. Try again when one has finished."
                 return Refused(code, message, True, {"active": active, "limit": limit})
             case "key-busy":
-                message = (
-                    f"{self.session_id} holds that key and is {self.state}. Send it a request, or use another key."
-                )
+                message = f"{self.public_id} holds that key and is {self.state}. Send it a request, or use another key."
                 return Refused(code, message, True, details)
             case "needs-repair":
                 message = (
-                    f"Nobody knows whether {self.session_id} got its last request. A Human must decide; or stop it."
+                    f"Nobody knows whether {self.public_id} got its last request. A Human must decide; or stop it."
                 )
             case "assignment-stopped":
-                message = f"{self.session_id} was stopped for good. New work needs a new Assignment."
+                message = f"{self.public_id} was stopped for good. New work needs a new Assignment."
             case _:
                 message = "This turn has ended. Return now; the Session resumes on its next request."
         return Refused(code, message, details=details)
@@ -113,86 +126,120 @@ class Assignment(Row, LivenessModel):
     def notify(self, kind: NoticeKind, request: int, text: str, *, hold: bool = False) -> int:
         """Tell the Orchestrator what became of `request`, and return the notice's id."""
         notice = self._notice(kind, request, text)
-        self.runtime.inbox.report(notice, Source.NOTICE, hold=hold)
+        self.module.inbox.report(notice, Source.NOTICE, hold=hold)
         return notice.id
 
     # Guards
 
-    def has_free_slot(self, cue: object) -> bool:
-        return self.runtime.free_slots() > 0
+    def has_free_slot(self) -> bool:
+        return self.module.free_slots() > 0
 
-    def needs_repair(self, cue: object) -> bool:
-        return bool(self.intents(UNCERTAIN))
+    def needs_repair(self) -> bool:
+        return bool(self.store.all(f"SELECT 1 {_IN_STATE} LIMIT 1", (self.id, UNCERTAIN)))
 
-    def has_unsent_wake(self, cue: object) -> bool:
-        return self._has_wake(PENDING, SENDING)
+    def has_unsent_wake(self) -> bool:
+        return self._has_wake(PENDING) or self._has_wake(SENDING)
 
-    def has_failed(self, cue: object) -> bool:
+    def has_failed(self) -> bool:
         return self.failed or self._turn_is_unconcluded or self._has_wake(ACCEPTED)
 
-    def is_new_turn(self, intents: list[Intent]) -> bool:
-        return intents[-1].state in (ACCEPTED, STRANDED)
+    def is_new_turn(self, intents: list[int]) -> bool:
+        return self.module.intents[intents[-1]].state in (ACCEPTED, STRANDED)
 
-    def is_current_turn(self, cue: TurnEnded | str) -> bool:
-        return ids.number(ids.INTENT, cue if isinstance(cue, str) else cue.turn_id) == self.turn
+    def is_current_turn(self, turn: int) -> bool:
+        return turn == self.turn
 
-    def is_current_run(self, delivery_id: str) -> bool:
-        return ids.number(ids.INTENT, delivery_id) == self.run
+    def ends_current_turn(self, ending: Ending) -> bool:
+        return ending.turn == self.turn
 
-    def has_concluded(self, cue: object) -> bool:
+    def is_current_run(self, intent: int) -> bool:
+        return intent == self.run
+
+    def expects_reply(self, report: Reporting) -> bool:
+        return report.expects_reply
+
+    def names_a_wait(self, report: Reporting) -> bool:
+        return report.state in (ReportState.BLOCKED, ReportState.WAITING_HUMAN)
+
+    def is_terminal(self, report: Reporting) -> bool:
+        return report.state in (ReportState.COMPLETED, ReportState.FAILED)
+
+    def has_concluded(self) -> bool:
         return self.conclusion is not None
 
-    def ended_well(self, ended: TurnEnded) -> bool:
-        return ended.outcome == Outcome.COMPLETED
+    def ended_well(self, ending: Ending) -> bool:
+        return ending.outcome == Outcome.COMPLETED
 
     # Actions
 
-    def queue_followup(self, intent: Intent) -> None:
+    def queue_followup(self, intent: DeliveryModel) -> None:
         if self.turn is None:
             self.request, self.root = intent.request, intent.root
         intent.queue(Primitive.FOLLOWUP)
 
-    def queue_steer(self, intent: Intent) -> None:
+    def queue_steer(self, intent: DeliveryModel) -> None:
         intent.queue(Primitive.STEER)
 
-    def queue_inject(self, intent: Intent) -> None:
+    def queue_inject(self, intent: DeliveryModel) -> None:
         intent.queue(Primitive.INJECT)
 
-    def extend_run(self, intent: Intent) -> None:
+    def extend_run(self, intent: DeliveryModel) -> None:
         self.run = intent.id
 
-    def open_turn(self, intents: list[Intent]) -> None:
-        leader = intents[-1]
+    def open_turn(self, intents: list[int]) -> None:
+        leader = self.module.intents[intents[-1]]
         self.turn, self.request, self.root = leader.id, leader.request, leader.root
         self.conclusion, self.failed, self.turns = None, False, self.turns + 1
         self.started_at, self.ended_at, self.outcome = self.store.now(), None, None
-        for intent in intents:
+        for intent in self.module.intents.each(intents):
             intent.fire("enter")
 
-    def conclude_turn(self, kind: str) -> None:
-        self.conclusion = kind
+    def store_ask(self, report: Reporting) -> None:
+        self.module.inbox.report(self._report(Kind.ASK, report), Source.ASK, closes=self.ask_id)
 
-    def close_turn(self, cue: object) -> None:
+    def store_result(self, report: Reporting) -> None:
+        self.module.inbox.report(self._report(Kind.REPORT, report), Source.REPORT, hold=True, closes=self.ask_id)
+
+    def store_progress(self, report: Reporting) -> None:
+        source = Source.PROGRESS if report.state == ReportState.PROGRESS else Source.REPORT
+        self.module.inbox.report(self._report(Kind.REPORT, report), source, foldable=True)
+
+    def supersede_ask(self) -> None:
+        if ask := self.module.asks.get(self.ask_id):
+            ask.fire("supersede")
+
+    def withdraw_ask(self) -> None:
+        if ask := self.module.asks.get(self.ask_id):
+            ask.fire("withdraw")
+
+    def open_ask(self) -> None:
+        event = self.module.events[self.report or 0]
+        self.module.asks.insert(AskRow(id=event.id, bot=self.bot, root=event.root, session=self.id))
+
+    def conclude_turn(self) -> None:
+        self.conclusion = self.module.events[self.report or 0].kind
+
+    def close_turn(self, ending: Ending) -> None:
+        self._end_turn(ending.turn, ending.outcome)
+
+    def abandon_turn(self) -> None:
         if self.turn is not None:
-            self.turn, self.ended_at = None, self.store.now()
-            self.outcome = cue.outcome if isinstance(cue, TurnEnded) else Outcome.INTERRUPTED
-            if self.outcome != Outcome.COMPLETED:
-                self.runtime.registry.usage.end_subagents(self.id)
+            self._end_turn(self.turn, Outcome.INTERRUPTED)
 
-    def record_settled(self, ended: TurnEnded) -> None:
+    def record_settled(self, ending: Ending) -> None:
         if self.conclusion == Kind.REPORT:
-            self._notice(NoticeKind.SETTLED, self.request, ended.text)
+            self._notice(NoticeKind.SETTLED, self.request, ending.text)
 
-    def notify_settled(self, ended: TurnEnded) -> None:
-        text = ended.text or "The Assignment ended its turn without a report."
+    def notify_settled(self, ending: Ending) -> None:
+        text = ending.text or "The Assignment ended its turn without a report."
         self.notify(NoticeKind.SETTLED, self.request, text, hold=True)
 
-    def notify_failure(self, ended: TurnEnded) -> None:
+    def notify_failure(self, ending: Ending) -> None:
         self.failed = True
-        self.notify(NoticeKind(ended.outcome), self.request, ended.text or _INTERRUPTED, hold=True)
+        self.notify(NoticeKind(ending.outcome), self.request, ending.text or _INTERRUPTED, hold=True)
 
-    def notify_cut_short(self, cue: object) -> None:
-        """One notice for each root whose request had no turn, or whose turn never ended."""
+    def notify_cut_short(self) -> None:
+        """Send one notice for each root whose request had no turn, or whose turn never ended."""
         owed = {self.root: self.request} if self._turn_is_unconcluded else {}
         for intent in self.intents(ACCEPTED):
             if intent.wakes:
@@ -202,39 +249,60 @@ class Assignment(Row, LivenessModel):
             self.failed = True
             self.notify(NoticeKind.INTERRUPTED, request, _INTERRUPTED)
 
-    def notify_stopped(self, cue: object) -> None:
+    def notify_stopped(self) -> None:
         for intent in self.intents(ACCEPTED):
             intent.fire("strand")
+        self._drop_calls()
         self.notify(NoticeKind.STOPPED, self.request, "The Assignment was stopped.")
 
-    def fail_unsent(self, cue: object) -> None:
+    def fail_unsent(self) -> None:
         for intent in self.intents(PENDING):
-            intent.fire("fail", "A request was not sent, because an earlier one needs a Human's decision.")
+            intent.fire(FAIL, "A request was not sent, because an earlier one needs a Human's decision.")
 
-    def free_slot(self, cue: object) -> None:
-        self.runtime.inbox.release(self.bot, self.id)
+    def free_slot(self) -> None:
+        self.module.inbox.release(self.id)
 
-    def fence(self, cue: object) -> None:
+    def fence(self) -> None:
         for intent in self.intents(PENDING) + self.intents(UNCERTAIN):
             intent.fire("supersede")
-        if ask := self.ask_id:
-            self.runtime.asks[ask].fire("withdraw")
 
-    def cancel_run(self, cue: object) -> None:
-        self.store.effects.append(Cancel(self.session_id, GRACE_SECONDS if self.turn else 0.0))
+    def cancel_run(self) -> None:
+        self.store.effects.append(Cancel(self.public_id, GRACE_SECONDS if self.turn else 0.0))
 
     @property
     def _turn_is_unconcluded(self) -> bool:
         return self.turn is not None and self.conclusion is None
 
-    def _has_wake(self, *states: str) -> bool:
-        return self.runtime.unfinished_intents.has(self.id, states, _wakes)
+    def _has_wake(self, state: str) -> bool:
+        return bool(self.store.all(f"SELECT 1 {_IN_STATE} AND primitive <> 'inject' LIMIT 1", (self.id, state)))
+
+    def _end_turn(self, turn: int, outcome: str) -> None:
+        self.turn, self.ended_at, self.outcome = None, self.store.now(), outcome
+        if outcome != Outcome.COMPLETED:
+            self.module.usage.end_subagents(self.id)
+        if self.has_calls:
+            ledger = self.module.kernel.ledger
+            if outcome == Outcome.COMPLETED or self.conclusion:
+                self._drop_calls()
+            else:
+                ledger.keep(turn, self.id)  # The turn that resumes it may make them again.
+            ledger.drop(turn)
+
+    def _drop_calls(self) -> None:
+        if self.has_calls:
+            self.module.kernel.ledger.drop(self.id)
+            self.has_calls = False
+
+    def _report(self, kind: Kind, report: Reporting) -> SourceEvent:
+        events, actor = self.module.events, Actor(self.public_id, ActorKind.ASSIGNMENT)
+        origin, details = Provenance.after(events[self.request]), {"artifacts": report.artifacts}
+        event = events.add(
+            kind, self.bot, actor, report.summary, origin, session=self.id, label=report.state, details=details
+        )
+        self.report = event.id
+        return event
 
     def _notice(self, kind: NoticeKind, request: int, text: str) -> SourceEvent:
-        events = self.runtime.events
+        events = self.module.events
         text, origin = well_formed(clip(text, MAX_TEXT_BYTES // 4)), Provenance.after(events[request])
         return events.add(Kind.NOTICE, self.bot, HOST, text, origin, session=self.id, about=self.ask_id, label=kind)
-
-
-_wakes = attrgetter("wakes")
-_INTERRUPTED = "The Assignment was interrupted before it finished. A request resumes it."

@@ -1,14 +1,16 @@
 """The row behind the delivery machine."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from attrs import define, field
+from attrs import define
 
 from ...engines.protocol import Delivery, Primitive
 from ...kernel.events import as_item
+from ...kernel.rows import Outline, Row
+from ...machines import Trigger, ask, liveness
+from ...machines import delivery as machine
 from ...machines.delivery import DELIVERY, REFUSED, UNFINISHED, DeliveryModel
 from ...machines.liveness import FENCED
-from ...store.rows import Row
 from ...values import ids
 from ...values.items import NoticeKind
 
@@ -18,29 +20,33 @@ if TYPE_CHECKING:
 
 MAX_SENDS = 5
 
-SCHEMA = """
-CREATE TABLE intents (
-    id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
-    session INTEGER NOT NULL, request INTEGER NOT NULL, answer_to INTEGER, primitive TEXT NOT NULL,
-    sends INTEGER NOT NULL, notice INTEGER, unfinished INTEGER NOT NULL
-) STRICT;
-CREATE INDEX intents_by_session ON intents (session);
-CREATE INDEX intents_unfinished ON intents (session, state) WHERE unfinished;
-CREATE UNIQUE INDEX intents_one_in_flight ON intents (session) WHERE state = 'sending';
-"""
 
-
-@define(eq=False, kw_only=True)
+@define(kw_only=True)
 class Intent(Row, DeliveryModel):
-    """`request` is the Source Event that it carries. The liveness machine chooses its `primitive`.
+    """A Delivery Intent: one request on its way into an Assignment's Session.
 
-    `notice` is the one that told of its failure.
+    `request` is the Source Event that it carries, and `notice` the one that told of its failure. The liveness machine
+    chooses its `primitive`.
     """
 
     lifecycle = DELIVERY
+    table_name = "intents"
+    prefix = ids.INTENT
     derived = ("unfinished",)
+    outline = Outline(
+        rests=(*DELIVERY.final, machine.UNCERTAIN, machine.STRANDED),
+        awaits={
+            machine.PENDING: "waiting to be sent to the engine",
+            machine.SENDING: "waiting for the engine to accept it",
+            machine.ACCEPTED: "accepted, and waiting for a turn or a step",
+            machine.UNCERTAIN: "may or may not have arrived, and waiting for a Human",
+        },
+        troubles=(REFUSED, machine.UNCERTAIN),
+        routine=("send", "accept", "enter"),
+        event="request",
+    )
+    module: ClassVar["Assignments"]
 
-    runtime: "Assignments" = field(repr=False)
     session: int
     request: int
     answer_to: int | None
@@ -50,82 +56,88 @@ class Intent(Row, DeliveryModel):
 
     @property
     def assignment(self) -> "Assignment":
-        return self.runtime.rows[self.session]
+        return self.module.assignments[self.session]
 
     @property
     def wakes(self) -> bool:
         return self.primitive != Primitive.INJECT
 
-    def derive(self) -> tuple[bool]:
-        return (self.state in UNFINISHED,)
+    @property
+    def unfinished(self) -> bool:
+        return self.state in UNFINISHED
 
     def queue(self, primitive: str) -> None:
+        """Store it, to be sent after those before it."""
         self.primitive = primitive
-        self.runtime.unfinished_intents.add(self)
-        self.runtime.stirred[self.session] = None
+        self.move_queue()
+
+    def failure_reason(self) -> str | None:
+        return self.module.events[self.notice].text if self.notice else None
 
     def is_still_owed(self) -> bool:
         """Whether it is proven not to have arrived, and its Orchestrator has not heard so and sent another."""
         if self.state != REFUSED:
             return False
         sql = "SELECT 1 FROM intents WHERE session = ? AND id > ? AND state <> 'refused' AND primitive <> 'inject'"
-        heard = any(not notice.fresh for notice in self.runtime.inbox.of_event(self.notice or 0, self.bot))
+        notice = self.module.inbox.of_event(self.notice, self.bot)
+        heard = notice is not None and not notice.fresh
         return not (heard and self.store.all(f"{sql} LIMIT 1", (self.session, self.notice)))
 
     def retract_notice(self, *, by_orchestrator: bool) -> None:
-        """The failure is being made good, so it would mislead an Orchestrator that has yet to hear of it."""
-        self.runtime.inbox.retract(self.bot, self.notice or 0, by_orchestrator=by_orchestrator)
+        """Take back the news of a failure that is being made good, if its Orchestrator has yet to hear it."""
+        self.module.inbox.retract(self.bot, self.notice, by_orchestrator=by_orchestrator)
 
     # Guards
 
-    def is_held(self, cue: object) -> bool:
-        return self.runtime.halted or bool(self.store.setting("paused"))
+    def host_works(self) -> bool:
+        return self.module.kernel.life.works
 
-    def is_fenced(self, cue: object) -> bool:
+    def is_fenced(self) -> bool:
         return self.assignment.state in FENCED
 
-    def may_resend(self, cue: object) -> bool:
+    def may_resend(self) -> bool:
         return self.sends < (1 if self.answer_to else MAX_SENDS)
 
     # Actions
 
-    def deliver(self, cue: object) -> None:
+    def deliver(self) -> None:
         self.sends += 1
-        request = as_item(self.runtime.events[self.request])
-        delivery = Delivery(f"{ids.INTENT}{self.id}", Primitive(self.primitive), (request,))
-        self.store.effects.append(self.runtime.registry.snapshots.deliver(self.session, delivery))
+        request = as_item(self.module.events[self.request])
+        delivery = Delivery(self.public_id, Primitive(self.primitive), (request,))
+        self.store.effects.append(self.module.snapshots.deliver(self.session, delivery))
 
-    def settle_ask(self, cue: object) -> None:
-        self._fire_ask("accept")
+    def settle_ask(self) -> None:
+        self._fire_ask(ask.ACCEPT)
 
-    def fail_ask(self, cue: object) -> None:
-        self._fire_ask("fail")
+    def fail_ask(self) -> None:
+        self._fire_ask(ask.FAIL)
 
-    def doubt_ask(self, cue: object) -> None:
-        self._fire_ask("doubt")
+    def doubt_ask(self) -> None:
+        self._fire_ask(ask.DOUBT)
 
-    def confirm_wake(self, cue: object) -> None:
+    def confirm_wake(self) -> None:
         if self.wakes:
-            self.assignment.fire("accept", self)
+            self.assignment.fire(liveness.ACCEPT, self)
 
-    def undo_wake(self, cue: object) -> None:
-        self.assignment.fire("undo_wake", self)
+    def undo_wake(self) -> None:
+        self.assignment.fire(liveness.UNDO_WAKE, self)
 
-    def mark_error(self, cue: object) -> None:
+    def mark_error(self) -> None:
         self.assignment.failed = True
-        self.assignment.save()
 
     def notify(self, reason: str) -> None:
         self.notice = self.assignment.notify(NoticeKind.DELIVERY_FAILED, self.request, reason)
 
-    def wake_again(self, cue: object) -> None:
+    def wake_again(self) -> None:
         self.sends = 0
         self.retract_notice(by_orchestrator=False)
-        self._fire_ask("answer")
+        self._fire_ask(ask.ANSWER)
         if self.wakes:
-            self.assignment.fire("retry", self)
-        self.runtime.stirred[self.session] = None
+            self.assignment.fire(liveness.RETRY, self)
 
-    def _fire_ask(self, trigger: str) -> None:
+    def move_queue(self) -> None:
+        self.module.dirty[self.session] = None
+
+    def _fire_ask(self, trigger: Trigger[DeliveryModel]) -> None:
         if self.answer_to:
-            self.runtime.asks[self.answer_to].fire(trigger, self)
+            self.module.asks[self.answer_to].fire(trigger, self)

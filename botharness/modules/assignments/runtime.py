@@ -1,6 +1,6 @@
 """The Assignment Runtime's commands: each turns a request, a report or an engine event into triggers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ...engines.protocol import (
@@ -15,58 +15,95 @@ from ...engines.protocol import (
     TurnStarted,
 )
 from ...errors import Refused, invalid
-from ...kernel.events import Events, Kind, Provenance
-from ...machines.ask import UNSETTLED
-from ...machines.delivery import PENDING, SENDING, UNFINISHED
-from ...store.rows import Table
-from ...store.shortlist import Shortlist
-from ...store.store import Store
+from ...kernel.bots import Bot
+from ...kernel.calls import Caller, handles
+from ...kernel.events import Kind, Provenance, SourceEvent
+from ...kernel.kernel import Kernel
+from ...kernel.ledger import LedgerEntry, fingerprint
+from ...kernel.module import Module
+from ...kernel.rows import Row
+from ...machines import ask as ask_machine
+from ...machines import delivery, liveness
+from ...machines.liveness import Ending, Reporting
 from ...tools import CreateAssignment, ReportToOrchestrator, Tool
 from ...tools.assignments import Reported
 from ...values import ids
-from ...values.items import Actor, ActorKind, ReportState, RequestMode
+from ...values.items import Actor, RequestMode
 from ...values.text import checked_name, clip
 from ...values.wire import dumps
 from ..inbox.inbox import Inbox
-from ..inbox.policy import Source
-from ..registry import Registry
-from ..registry.sessions import Session
+from ..registry.grants import Grants
+from ..registry.memories import Memories
+from ..registry.sessions import Session, Sessions
+from ..registry.snapshots import Snapshots
+from ..registry.usage import Usage
+from . import tables
 from .ask import AskRow, not_open
 from .assignment import Assignment
 from .intent import Intent
 
-_WAITING = (ReportState.BLOCKED, ReportState.WAITING_HUMAN)
-_TERMINAL = (ReportState.COMPLETED, ReportState.FAILED)
-_REQUEST_TRIGGERS = {mode: mode.replace("-", "_") for mode in RequestMode}
-_FINDINGS = {
-    Finding.ACCEPTED: ("accept", None),
-    Finding.ABSENT: ("miss", "A request never reached the Assignment, and was not sent again. Send it anew."),
-    Finding.UNKNOWN: ("doubt", "Nobody can tell whether a request reached the Assignment. A Human must decide."),
+_REQUESTS = {
+    RequestMode.NEXT_TURN: liveness.NEXT_TURN,
+    RequestMode.NEXT_STEP: liveness.NEXT_STEP,
+    RequestMode.CONTEXT_UPDATE: liveness.CONTEXT_UPDATE,
 }
+_NOT_FOUND = {
+    Finding.ABSENT: (delivery.MISS, "A request never reached the Assignment, and was not sent again. Send it anew."),
+    Finding.UNKNOWN: (delivery.DOUBT, "Nobody can tell whether a request reached the Assignment. A Human must decide."),
+}
+_UNFINISHED = "FROM intents INDEXED BY intents_unfinished WHERE unfinished"
+_UNSENT = f"{_UNFINISHED} AND (state = 'pending' OR state = 'sending')"
+_NEXT = "SELECT coalesce({}, {})".format(
+    *(f"(SELECT min(id) {_UNFINISHED} AND session = ?1 AND state = '{state}')" for state in ("sending", "pending"))
+)
 
 
-class Assignments:
-    def __init__(self, store: Store, events: Events, registry: Registry, inbox: Inbox) -> None:
-        self.rows = Table(store, "assignments", Assignment, runtime=self)
-        self.intents = Table(store, "intents", Intent, runtime=self)
-        self.unfinished_intents = Shortlist(self.intents, "session", "state", UNFINISHED, where="unfinished")
-        self.asks = Table(store, "asks", AskRow, runtime=self)
-        self.unsettled_asks = Shortlist(self.asks, "session", "state", UNSETTLED, where="unsettled")
-        self.events = events
-        self.registry = registry
-        self.inbox = inbox
+class AssignmentCaller(Caller):
+    """An Assignment in the middle of a turn. All that it does is for the request that began that turn."""
+
+    def __init__(self, assignment: Assignment, session: Session, tool: Tool[Any]) -> None:
+        super().__init__(assignment.module.kernel, session, assignment.turn or 0, tool)
+        self.assignment = assignment
+
+    def origin(self, cause: str | None) -> Provenance:
+        return Provenance.after(self._kernel.events[self.assignment.request])
+
+    def causes(self) -> list[int]:
+        return [self.assignment.request]
+
+    def _earlier(self) -> LedgerEntry | None:
+        if not self.assignment.has_calls:
+            return None
+        return next(self._kernel.ledger.take([self.assignment.id], fingerprint(self._tool)[0]), None)
+
+    def _record(self, entry: LedgerEntry, result: object) -> None:
+        super()._record(entry, result)
+        self.assignment.has_calls = True
+
+
+class Assignments(Module):
+    """The tables of Assignments, intents and asks. `dirty` holds the Sessions that may have an intent to send."""
+
+    rows = (Assignment, AskRow, Intent)
+    schema = tables.SCHEMA
+    migrations = tables.MIGRATIONS
+    invariants = tables.INVARIANTS
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.assignments = self.table(Assignment)
+        self.intents = self.table(Intent)
+        self.asks = self.table(AskRow)
+        self.inbox = kernel[Inbox]
+        self.snapshots = kernel[Snapshots]
+        self.usage = kernel[Usage]
         self.models: Collection[str] | None = None
         """The models that an Assignment may name, or None for any."""
-        self.halted = False
-        self.stirred: dict[int, None] = {}
-        """The Sessions that may have an intent to send since the last commit."""
-        self._store = store
-        registry.snapshots.role_tools[Role.ASSIGNMENT] = (ReportToOrchestrator.tool_name,)
 
     def slots(self) -> tuple[int, int]:
         """How many are held, and the Assignment Concurrency Limit."""
-        held = self._store.value("SELECT count() FROM assignments WHERE holds_slot")
-        return held, self._store.setting("assignment_limit")
+        held = self.store.value("SELECT count() FROM assignments WHERE holds_slot")
+        return held, self.store.setting("assignment_limit")
 
     def free_slots(self) -> int:
         held, limit = self.slots()
@@ -74,7 +111,7 @@ class Assignments:
 
     def owned(self, bot: int | None, session_id: str) -> Assignment:
         """A bot's Assignment; another bot's looks like one that does not exist. With `bot` None, anyone's."""
-        assignment = self.rows.get(ids.number(ids.SESSION, session_id))
+        assignment = self.assignments.get(ids.number(ids.SESSION, session_id))
         if assignment is None or bot not in (None, assignment.bot):
             raise Refused("not-found", f"There is no Assignment {clip(session_id, 80)!r}. List them to find its id.")
         return assignment
@@ -82,7 +119,7 @@ class Assignments:
     def ask_of(self, assignment: Assignment, ask_id: str) -> AskRow:
         ask = self.asks.get(ids.number(ids.EVENT, ask_id))
         if ask is None or ask.session != assignment.id:
-            raise not_open(f"{clip(ask_id, 80)!r} is not an ask of {assignment.session_id}", assignment.ask_id)
+            raise not_open(f"{clip(ask_id, 80)!r} is not an ask of {assignment.public_id}", assignment.ask_id)
         return ask
 
     def create(self, bot: int, actor: Actor, tool: CreateAssignment, origin: Provenance) -> tuple[Intent, bool]:
@@ -91,15 +128,17 @@ class Assignments:
             raise invalid("purpose", "must say what to do")
         key = None if tool.continuity_key is None else checked_name("continuity_key", tool.continuity_key)
         if key:
-            for holder in self.rows.find("SELECT id FROM assignments WHERE bot = ? AND held_key = ?", (bot, key)):
+            for holder in self.assignments.find(
+                "SELECT id FROM assignments WHERE bot = ? AND held_key = ?", (bot, key)
+            ):
                 intent = self._intent(bot, holder.id, actor, tool.purpose, origin, RequestMode.NEXT_TURN)
-                holder.fire("reuse", intent)
+                holder.fire(liveness.REUSE, intent)
                 return intent, True
         if tool.model is not None and self.models is not None and tool.model not in self.models:
             allowed = ", ".join(self.models) or "none, so leave it out"
             raise Refused("model-not-allowed", f"{clip(tool.model, 80)!r} is not an allowed model. Allowed: {allowed}.")
-        workspace = None if tool.workspace is None else self.registry.grants.named(bot, tool.workspace)
-        id, memories = self._store.next_id(), self.registry.memories
+        workspace = None if tool.workspace is None else self.kernel[Grants].named(bot, tool.workspace)
+        id, memories = self.store.next_id(), self.kernel[Memories]
         intent = self._intent(bot, id, actor, tool.purpose, origin, RequestMode.NEXT_TURN)
         session = Session(
             id,
@@ -113,122 +152,134 @@ class Assignments:
             memory=tool.memory,
             source=origin.root if tool.read_channel else None,
         )
-        self.registry.sessions.add(session)
-        self.unfinished_intents.begin(id)
-        self.unsettled_asks.begin(id)
-        self.rows.new(id, bot=bot, root=origin.root, key=key, request=intent.request).fire("create", intent)
+        self.kernel[Sessions].records.insert(session)
+        assignment = Assignment(id=id, bot=bot, root=origin.root, key=key, request=intent.request)
+        self.assignments.draft(assignment).fire(liveness.CREATE, intent)
         return intent, False
 
     def request(self, assignment: Assignment, actor: Actor, text: str, mode: RequestMode, origin: Provenance) -> Intent:
         intent = self._intent(assignment.bot, assignment.id, actor, text, origin, mode)
-        assignment.fire(_REQUEST_TRIGGERS[mode], intent)
+        assignment.fire(_REQUESTS[mode], intent)
         return intent
 
-    def answer(self, ask: AskRow, actor: Actor, text: str, origin: Provenance) -> Intent:
-        """The one path of every answer, an Orchestrator's or a Human's."""
+    def send_answer(self, ask: AskRow, actor: Actor, text: str, origin: Provenance) -> Intent:
+        """Answer an ask. An Orchestrator's answer and a Human's both take this path."""
         intent = self._intent(ask.bot, ask.session, actor, text, origin, RequestMode.NEXT_STEP, ask.id)
-        ask.fire("answer", intent)
-        self.rows[ask.session].fire("next_step", intent)
+        ask.fire(ask_machine.ANSWER, intent)
+        self.assignments[ask.session].fire(liveness.NEXT_STEP, intent)
         return intent
+
+    # From Humans
+
+    def answer(self, actor: Actor, ask_id: str, text: str) -> str:
+        ask = self.asks.get(ids.number(ids.EVENT, ask_id))
+        if ask is None:
+            raise Refused("not-found", f"There is no ask {clip(ask_id, 80)!r}. List the open asks to find its id.")
+        return f"{ids.EVENT}{self.send_answer(ask, actor, text, Provenance.after(self.events[ask.id])).request}"
+
+    def stop_assignment(self, actor: str, bot: str | None, session_id: str) -> None:
+        self.owned(None if bot is None else self.bots.named(bot).id, session_id).fire("stop")
+        self.audit(actor, "stop_assignment", session_id)
+
+    # From engines
+
+    def ensure_running(self, session: Session, turn_id: str) -> None:
+        self.assignments[session.id].fire(liveness.CALL, ids.number(ids.INTENT, turn_id))
 
     def call(self, session: Session, call: ToolCall, tool: Tool[Any]) -> object:
-        assignment = self.rows[session.id]
-        assignment.fire("call", call.turn_id)
-        self.registry.snapshots.check_scope(session, call.subagent_id, tool)
-        if isinstance(tool, ReportToOrchestrator):
-            return self._report(assignment, tool)
-        return self.registry.snapshots.call_optional(session, tool, [assignment.request])
+        self.ensure_running(session, call.turn_id)
+        return AssignmentCaller(self.assignments[session.id], session, tool).call(self.snapshots.handler(session, call))
+
+    @handles(ReportToOrchestrator, role=Role.ASSIGNMENT, replays=False)
+    def report(self, caller: AssignmentCaller, tool: ReportToOrchestrator) -> Reported:
+        assignment = caller.assignment
+        assignment.fire(liveness.REPORT, Reporting(tool.state, tool.summary, tool.expects_reply, tool.artifacts))
+        return Reported(f"{ids.EVENT}{assignment.report}", assignment.has_concluded())
+
+    def boundary(self, session: Session, turn_id: str) -> int | None:
+        """The id up to which its intents must be sent before its next step, if any are unsent."""
+        self.ensure_running(session, turn_id)
+        return self.store.next_id() if self.next_intent(session.id) else None
 
     def next_intent(self, session: int) -> int | None:
         """The intent in flight, else the oldest that waits."""
-        find = self.unfinished_intents.find
-        for intent in find(session, (SENDING,), 1) or find(session, (PENDING,), 1):
-            return intent.id
-        return None
+        id: int | None = self.store.value(_NEXT, (session,))
+        return id
 
-    def feed(self, session: int, event: EngineEvent) -> None:
+    def feed(self, session: Session, event: EngineEvent) -> None:
+        assignment = self.assignments[session.id]
         if isinstance(event, Accepted):
-            self._fire_intent(session, event.delivery_id, "accept")
+            for intent in self._intents(session, [event.delivery_id]):
+                intent.fire("accept")
         elif isinstance(event, TurnStarted):
             if intents := self._intents(session, event.delivery_ids):
-                self.rows[session].fire("start_turn", intents)
+                assignment.fire(liveness.START_TURN, [intent.id for intent in intents])
         elif isinstance(event, TurnEnded):
-            self.rows[session].fire("end_turn", event)
+            assignment.fire(liveness.END_TURN, Ending(ids.number(ids.INTENT, event.turn_id), event.outcome, event.text))
         elif isinstance(event, RunEnded):
-            self.rows[session].fire("end_run", event.delivery_id)
+            assignment.fire(liveness.END_RUN, ids.number(ids.INTENT, event.delivery_id))
         elif isinstance(event, StepStarted):
             for intent in self._intents(session, event.delivery_ids):
                 intent.fire("enter")
 
-    def refused(self, session: int, delivery_id: str, reason: str) -> None:
-        self._fire_intent(session, delivery_id, "fail", f"A request was not delivered: {reason}")
+    def refused(self, session: Session, delivery_id: str, reason: str) -> None:
+        for intent in self._intents(session, [delivery_id]):
+            intent.fire(delivery.FAIL, f"A request was not delivered: {reason}")
 
-    def reconcile(self, session: int, findings: Mapping[str, Finding]) -> None:
-        """The Session is at rest, and this is what the engine's log says of its unsent intents."""
-        for delivery_id, finding in findings.items():
-            self._fire_intent(session, delivery_id, *_FINDINGS[finding])
-        self.rows[session].fire("recover")
+    def reconcile(self, session: Session, findings: Mapping[str, Finding]) -> None:
+        """Take what the engine's log says of the unsent intents of a Session that is at rest."""
+        for intent in self._intents(session, findings):
+            if (finding := findings[intent.public_id]) == Finding.ACCEPTED:
+                intent.fire("accept")
+            else:
+                intent.fire(*_NOT_FOUND[finding])
+        self.assignments[session.id].fire("recover")
+
+    def cancelled(self, session: Session, turn_id: str | None) -> None:
+        self.assignments[session.id].fire("converge")
+
+    def root_of(self, session: Session) -> int | None:
+        return self.assignments[session.id].root
 
     def unfinished(self) -> dict[str, tuple[str, ...]]:
         """Each Session that holds a slot or has unsent intents, with their ids."""
         found: dict[int, list[str]] = {
-            id: [] for (id,) in self._store.all("SELECT id FROM assignments WHERE holds_slot")
+            id: [] for (id,) in self.store.all("SELECT id FROM assignments WHERE holds_slot")
         }
-        for id, session in sorted(self._store.all(f"SELECT id, session {_UNSENT}")):
+        for id, session in sorted(self.store.all(f"SELECT id, session {_UNSENT}")):
             found.setdefault(session, []).append(f"{ids.INTENT}{id}")
         return {f"{ids.SESSION}{session}": tuple(intents) for session, intents in found.items()}
 
-    def is_busy(self) -> bool:
-        return self.slots()[0] > 0 or bool(self._store.all(f"SELECT 1 {_UNSENT} LIMIT 1"))
+    # As a module
 
-    def unstopped(self, bot: int) -> list[Assignment]:
-        sql = "SELECT id FROM assignments WHERE active IN (0, 1) AND bot = ? AND state <> 'stopped' ORDER BY +id"
-        return self.rows.find(sql, (bot,))
-
-    def needing_repair(self) -> list[Intent]:
-        """Uncertain intents, and failed answers to asks that are still unsettled."""
-        return self.intents.find(
-            "SELECT id FROM intents INDEXED BY intents_unfinished WHERE unfinished AND state = 'uncertain'"
-            " UNION ALL SELECT failure FROM asks WHERE unsettled AND failure IS NOT NULL"
-        )
-
-    def stir_all(self) -> None:
-        self.stirred.update(dict.fromkeys(session for (session,) in self._store.all(f"SELECT session {_UNSENT}")))
-
-    def dispatch(self) -> None:
-        """Begin each stirred Session's next send. This runs last in a transaction, so it sees any stop in it."""
-        stirred, self.stirred = self.stirred, {}
-        for session in stirred:
+    def on_seal(self) -> None:
+        for admission in self.inbox.next_for_slots(self.free_slots):
+            admission.fire("offer_slot")
+        dirty, self.dirty = self.dirty, {}
+        for session in dirty:
             if next := self.next_intent(session):
                 self.intents[next].fire("send")
 
-    def _report(self, assignment: Assignment, tool: ReportToOrchestrator) -> Reported:
-        asks, terminal = tool.expects_reply, tool.state in _TERMINAL
-        if asks and tool.state not in _WAITING:
-            raise invalid("expects_reply", f"cannot go with state {tool.state}. To ask, use blocked or waiting-human")
-        kind, concludes = Kind.ASK if asks else Kind.REPORT, asks or terminal
-        event = self.events.add(
-            kind,
-            assignment.bot,
-            Actor(assignment.session_id, ActorKind.ASSIGNMENT),
-            tool.summary,
-            Provenance.after(self.events[assignment.request]),
-            session=assignment.id,
-            label=tool.state,
-            details={"artifacts": tool.artifacts},
-        )
-        older = assignment.ask_id if concludes else None
-        source = Source.ASK if asks else Source.PROGRESS if tool.state == ReportState.PROGRESS else Source.REPORT
-        self.inbox.report(event, source, hold=terminal, foldable=not concludes, closes=older)
-        if older:
-            self.asks[older].fire("supersede" if asks else "withdraw")
-        if asks:
-            self.unsettled_asks.add(self.asks.new(event.id, bot=assignment.bot, root=event.root, session=assignment.id))
-        assignment.report, assignment.updated_at = event.id, event.at
-        assignment.save()
-        if concludes:
-            assignment.fire("conclude", kind)
-        return Reported(f"{ids.EVENT}{event.id}", concludes)
+    def wake_all(self) -> None:
+        self.dirty.update(dict.fromkeys(session for (session,) in self.store.all(f"SELECT session {_UNSENT}")))
+
+    def is_running(self) -> bool:
+        return self.slots()[0] > 0 or bool(self.store.all(f"SELECT 1 {_UNSENT} LIMIT 1"))
+
+    def is_due(self) -> bool:
+        return bool(self.inbox.next_for_slots(self.free_slots))
+
+    def bot_removed(self, actor: str, bot: Bot) -> None:
+        sql = "SELECT id FROM assignments WHERE active IN (0, 1) AND bot = ? AND state <> 'stopped' ORDER BY +id"
+        for assignment in self.assignments.find(sql, (bot.id,)):
+            assignment.fire("stop")
+
+    def born_with(self, event: SourceEvent) -> Iterable[Row]:
+        if event.kind == Kind.REQUEST:
+            return self.intents.find(
+                f"SELECT id {_UNFINISHED} AND session = ? AND request = ?", (event.session, event.id)
+            )
+        return filter(None, [self.asks.get(event.id)])
 
     def _intent(
         self,
@@ -241,20 +292,11 @@ class Assignments:
         ask: int | None = None,
     ) -> Intent:
         request = self.events.add(Kind.REQUEST, bot, actor, text, origin, session=session, about=ask, label=mode)
-        id = self._store.next_id()
-        return self.intents.new(id, bot=bot, root=origin.root, session=session, request=request.id, answer_to=ask)
+        id = self.store.next_id()
+        intent = Intent(id=id, bot=bot, root=origin.root, session=session, request=request.id, answer_to=ask)
+        return self.intents.draft(intent)
 
-    def _intents(self, session: int, delivery_ids: Collection[str]) -> list[Intent]:
-        intents = []
-        for id in delivery_ids:
-            if (intent := self.intents.get(ids.number(ids.INTENT, id))) and intent.session == session:
-                intents.append(intent)
-        return intents
-
-    def _fire_intent(self, session: int, delivery_id: str, trigger: str, reason: str | None = None) -> None:
-        for intent in self._intents(session, (delivery_id,)):
-            intent.fire(trigger, reason)
-        self.stirred[session] = None
-
-
-_UNSENT = "FROM intents INDEXED BY intents_unfinished WHERE unfinished AND (state = 'pending' OR state = 'sending')"
+    def _intents(self, session: Session, delivery_ids: Iterable[str]) -> list[Intent]:
+        """The Session's own among these. An engine may name any."""
+        intents = [self.intents.get(ids.number(ids.INTENT, id)) for id in delivery_ids]
+        return [intent for intent in intents if intent and intent.session == session.id]

@@ -1,114 +1,78 @@
 """The row behind the admission machine."""
 
-from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar
 
-from attrs import define, field, frozen
+from attrs import define
 
 from ...errors import Refused
-from ...kernel.effects import Alarm, Unanswered
-from ...kernel.events import Kind, SourceEvent
-from ...machines.admission import (
-    ADMISSION,
-    DEFERRED,
-    DELIVERING,
-    HALTED,
-    IGNORED,
-    NEEDS_REPAIR,
-    OBSERVED,
-    PENDING,
-    RETRYING,
-    AdmissionModel,
-)
-from ...store.rows import Row
+from ...kernel.effects import Unanswered
+from ...kernel.events import Kind
+from ...kernel.rows import Outline, Row
+from ...machines import Refusal
+from ...machines import admission as machine
+from ...machines.admission import ADMISSION, AdmissionModel, Deferral, Newer, Revised
+from ...tools.inbox import Attention
 from ...values import ids
-from .policy import Source, Wake
+from .policy import DIGEST_EVENTS, Source, Wake
 
 if TYPE_CHECKING:
     from .inbox import Inbox
 
 BACKOFF_SECONDS = (1.0, 5.0)
+HOLD_SECONDS = 1.0
 MAX_CRASHES = 10
 CRASHES_TOGETHER = 3
 MAX_PASSES = 3
 NOW = 0.0
 """The `due_at` of an item that is due. It is not a time, so setting the clock back cannot delay it."""
 
-SCHEMA = """
-CREATE TABLE admissions (
-    id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
-    event INTEGER NOT NULL, session INTEGER, source TEXT NOT NULL, policy_revision TEXT NOT NULL,
-    revision INTEGER, repeats INTEGER NOT NULL,
-    due_at REAL, held INTEGER NOT NULL, steers INTEGER NOT NULL, foldable INTEGER NOT NULL, fresh INTEGER NOT NULL,
-    attempts INTEGER NOT NULL, crashes INTEGER NOT NULL, passes INTEGER NOT NULL, until_capacity INTEGER NOT NULL,
-    recalled INTEGER NOT NULL, has_calls INTEGER NOT NULL, reason TEXT, deferral INTEGER NOT NULL,
-    lane TEXT, alarm REAL, unit INTEGER, promised INTEGER NOT NULL
-) STRICT;
-CREATE UNIQUE INDEX admissions_by_event ON admissions (event, bot);
-CREATE INDEX admissions_by_lane ON admissions (bot, lane) WHERE lane IS NOT NULL;
-CREATE INDEX admissions_by_alarm ON admissions (alarm) WHERE alarm IS NOT NULL;
-CREATE INDEX admissions_by_unit ON admissions (unit) WHERE unit IS NOT NULL;
-CREATE INDEX admissions_deferred ON admissions (bot, deferral) WHERE lane = 'deferred';
-CREATE INDEX admissions_promised ON admissions (promised) WHERE promised;
-CREATE INDEX admissions_stuck ON admissions (lane) WHERE lane = 'capacity' OR lane = 'repair' OR lane = 'halted';
-"""
+# For each unfinished state: its lane (for `status` and the indexes), what an agent is told, and what it awaits.
+_UNFINISHED: dict[str, tuple[str, str, str]] = {
+    machine.PENDING: ("turn", "pending", "due for the next turn"),
+    machine.STEERING: ("step", "pending", "due for the next step"),
+    machine.DIGEST: ("digest", "pending", "waiting for a digest"),
+    machine.HELD: ("held", "pending", "waiting for its Assignment to come to rest"),
+    machine.SILENT: ("silent", "pending", "said in a Channel, where it wakes nobody"),
+    machine.UNWOKEN: ("unwoken", "pending", "in the Inbox, and set not to wake it"),
+    machine.BACKOFF: ("backoff", "retrying", "waiting to be tried again"),
+    machine.RETRYING: ("recovery", "retrying", "due for a recovery turn"),
+    machine.DEFERRED: ("deferred", "deferred", "deferred to the next wake"),
+    machine.CAPACITY: ("capacity", "deferred", "waiting for a free slot"),
+    machine.DELIVERING: ("in-turn", "delivering", "in the current turn"),
+    machine.OBSERVED: ("in-turn", "observed", "in the current turn"),
+    machine.NEEDS_REPAIR: ("repair", "needs-repair", "failed, and waiting for a Human"),
+    machine.HALTED: ("halted", "halted", "stopped by a loop limit, and waiting for a Human"),
+}
+LANES = {state: lane for state, (lane, _, _) in _UNFINISHED.items()}
+WAITS = {lane: awaits for lane, _, awaits in _UNFINISHED.values()}
+_FOLDS_IN = (machine.PENDING, machine.DIGEST, machine.UNWOKEN)
+_USES_SLOT_IN = (machine.PENDING, *machine.IN_TURN)
 
 
-class Lane(StrEnum):
-    """What an unfinished admission is waiting for. It follows from the row, and is stored so that it can be indexed."""
-
-    TURN = "turn"
-    STEP = "step"
-    RECOVERY = "recovery"
-    DIGEST = "digest"
-    HELD = "held"
-    BACKOFF = "backoff"
-    SILENT = "silent"
-    """Talk in a Channel that wakes nobody. It is read there, and does not crowd the Inbox's listing."""
-    UNWOKEN = "unwoken"
-    DEFERRED = "deferred"
-    CAPACITY = "capacity"
-    IN_TURN = "in-turn"
-    REPAIR = "repair"
-    HALTED = "halted"
-
-
-@frozen
-class Newer:
-    """The cue of `coalesce`: the admission that takes over, and the ask that its event closes."""
-
-    admission: "Admission"
-    closes: int | None
-
-
-@frozen
-class Revised:
-    """The cue of `revise`: the revision, the one before it, and how the message now counts and would wake."""
-
-    revision: SourceEvent
-    previous: int | None
-    source: str
-    wake: str | None
-
-
-@frozen
-class Deferral:
-    until_capacity: bool
-    slot_is_free: bool
-
-
-@define(eq=False, kw_only=True)
+@define(kw_only=True)
 class Admission(Row, AdmissionModel):
-    """`due_at` is when it wakes its bot, or None for never. `held` waits for its Assignment's run to end.
+    """One Source Event in one bot's Inbox.
 
-    `fresh` is true until it first enters a turn or is deferred. `has_calls` says that the ledger keeps some for it.
-    `revision` is the edit that came before it was observed, whose text it shows.
+    `due_at` is when the Wake Policy wants it to wake its bot, or None for never, and `held` says that it should first
+    wait for its Assignment's run to end. It is `fresh` until it first enters a turn or is deferred. `has_calls` says
+    that the ledger keeps some for it. `revision` is the edit that came before it was observed, whose text it shows.
     """
 
     lifecycle = ADMISSION
-    derived = ("lane", "alarm", "unit", "promised")
+    table_name = "admissions"
+    prefix = ids.ADMISSION
+    derived = ("lane", "unit", "promised")
+    outline = Outline(
+        span="attention",
+        rests=(*machine.FINISHED, *machine.FOR_A_HUMAN),
+        awaits={state: WAITS[lane] for state, lane in LANES.items()},
+        troubles=(machine.BACKOFF, machine.RETRYING, *machine.FOR_A_HUMAN),
+        detours=(machine.DEFERRED, machine.CAPACITY),
+        routine=("admit", "hasten", "release", "elapse", "claim", "observe", "finish", "retract"),
+        event="event",
+    )
+    module: ClassVar["Inbox"]
 
-    inbox: "Inbox" = field(repr=False)
     event: int
     session: int | None
     source: str
@@ -124,94 +88,97 @@ class Admission(Row, AdmissionModel):
     crashes: int = 0
     deferral: int = 0
     passes: int = 0
-    until_capacity: bool = False
-    recalled: bool = False
+    offered_slot: bool = False
     has_calls: bool = False
     reason: str | None = None
 
     @property
     def lane(self) -> str | None:
-        state = self.state
-        if state == PENDING:
-            if self.due_at == NOW:
-                return Lane.STEP if self.steers and self.fresh else Lane.TURN
-            if self.due_at is None:
-                return Lane.SILENT if self.source in (Source.CHANNEL, Source.MENTION) else Lane.UNWOKEN
-            return Lane.HELD if self.held else Lane.DIGEST
-        if state == RETRYING:
-            return Lane.RECOVERY if self.due_at == NOW else Lane.BACKOFF
-        if state == DEFERRED:
-            return Lane.CAPACITY if self.until_capacity else Lane.DEFERRED
-        return _OTHER_LANES.get(state)
+        return LANES.get(self.state)
 
     @property
     def unit(self) -> int | None:
         """Its Assignment, while a later event from there could fold it or release it."""
-        return self.session if self.fresh and (self.foldable or self.held) and self.state == PENDING else None
+        is_open = self.state == machine.HELD or (self.fresh and self.foldable and self.state in _FOLDS_IN)
+        return self.session if is_open else None
 
-    def derive(self) -> tuple[Any, ...]:
-        alarm = self.due_at if self.due_at and self.state in (PENDING, RETRYING) else None
-        promised_a_slot = self.recalled and self.state in (PENDING, DELIVERING, OBSERVED)
-        return self.lane, alarm, self.unit, promised_a_slot
+    @property
+    def promised(self) -> bool:
+        """Whether a free slot is counted as its own."""
+        return self.offered_slot and self.state in _USES_SLOT_IN
+
+    @property
+    def attention(self) -> Attention:
+        return Attention(_UNFINISHED[self.state][1] if self.lane else self.state)
 
     @property
     def goes_alone(self) -> bool:
         return self.attempts > 0 or self.crashes >= CRASHES_TOGETHER
 
-    def record(self, trigger: str, source: str, cue: Any) -> None:
-        Row.record(self, trigger, source, cue)
-        if self.has_calls and self.lane is None:
-            self.inbox.ledger.drop(self.id)
-        if self.state == DEFERRED:
-            self.inbox.any_await_slots.forget()
+    def failure_reason(self) -> str | None:
+        return self.reason
 
-    def refusal(self, code: str, cue: Any) -> Refused:
-        if code == "needs-repair":
-            return Refused(code, f"{ids.EVENT}{self.event} waits for a Human's decision. Leave it.")
-        return Row.refusal(self, code, cue)
+    def refusal(self, rule: Refusal, trigger: str) -> Refused:
+        if rule.code == "needs-repair":
+            return Refused(rule.code, f"{ids.EVENT}{self.event} waits for a Human's decision. Leave it.")
+        return Row.refusal(self, rule, trigger)
 
     def unanswered(self) -> Refused | None:
         """Why no reply is coming, if none is."""
-        if self.state == IGNORED:
+        if self.state == machine.IGNORED:
             return Refused("ignored", f"{ids.EVENT}{self.event} was ignored, so no reply is coming.")
-        if self.inbox.bots[self.bot].removed:
+        if self.module.bots[self.bot].removed:
             return Refused("ignored", f"The bot that had {ids.EVENT}{self.event} was removed, so no reply is coming.")
-        if self.state in (NEEDS_REPAIR, HALTED):
+        if self.state in machine.FOR_A_HUMAN:
             message = f"{ids.EVENT}{self.event} waits for a Human ({self.reason}). Retry it from host.repairs()."
             return Refused("needs-repair", message)
         return None
 
-    def wake_at(self, due_at: float) -> None:
-        self.due_at = due_at
-        self.save()
-        if due_at == NOW:
-            self.inbox.stirred[self.bot] = None
-        else:
-            self.store.effects.append(Alarm(due_at))
-
     # Guards
 
-    def may_coalesce(self, cue: Newer) -> bool:
-        older, newer = self.inbox.events[self.event], self.inbox.events[cue.admission.event]
-        covered = newer.kind != Kind.NOTICE and newer.root == older.root and {*older.artifacts} <= {*newer.artifacts}
-        return self.fresh and (self.event == cue.closes or (self.foldable and covered))
+    def awaits_run(self) -> bool:
+        return self.held
 
-    def lacks_slot(self, cue: object) -> bool:
-        return self.inbox.ledger.was_refused(self.id, "assignment-capacity")
+    def is_due(self) -> bool:
+        if not self.due_at:
+            return self.due_at == NOW
+        return self.module.digest_size(self.bot) + self.repeats >= DIGEST_EVENTS
 
-    def is_over_budget(self, cue: object) -> bool:
-        return self.inbox.ledger.was_refused(self.id, "chain-budget")
+    def has_deadline(self) -> bool:
+        return self.due_at is not None
 
-    def is_fresh(self, cue: object) -> bool:
+    def can_steer(self) -> bool:
+        return self.steers
+
+    def is_channel_talk(self) -> bool:
+        return self.source in (Source.CHANNEL, Source.MENTION)
+
+    def may_coalesce(self, newer: Newer) -> bool:
+        events = self.module.events
+        own, other = events[self.event], events[self.module.admissions[newer.admission].event]
+        covered = other.kind != Kind.NOTICE and other.root == own.root and {*own.artifacts} <= {*other.artifacts}
+        return self.fresh and (self.event == newer.closes or (self.foldable and covered))
+
+    def lacks_slot(self) -> bool:
+        return self.module.refused_work.was_refused(self.id, "assignment-capacity")
+
+    def may_await_slot(self, deferral: Deferral) -> bool:
+        # Deferring for a slot that is already free would spin, so after a few passes it waits for a wake.
+        return deferral.until_capacity and not (deferral.slot_is_free and self.passes >= MAX_PASSES)
+
+    def is_over_budget(self) -> bool:
+        return self.module.refused_work.was_refused(self.id, "chain-budget")
+
+    def is_fresh(self) -> bool:
         return self.fresh
 
-    def is_withdrawn(self, cue: Revised) -> bool:
-        return cue.wake is None
+    def is_withdrawn(self, revised: Revised) -> bool:
+        return revised.wake is None
 
-    def has_attempts_left(self, cue: object) -> bool:
+    def has_attempts_left(self) -> bool:
         return self.attempts < len(BACKOFF_SECONDS)
 
-    def has_crashes_left(self, cue: object) -> bool:
+    def has_crashes_left(self) -> bool:
         return self.crashes + 1 < MAX_CRASHES
 
     def is_own_answer(self, by_orchestrator: bool) -> bool:
@@ -219,70 +186,68 @@ class Admission(Row, AdmissionModel):
 
     # Actions
 
-    def stop_waiting(self, cue: object) -> None:
+    def await_run(self) -> None:
+        self.set_timer("elapse", HOLD_SECONDS)
+
+    def await_digest(self) -> None:
+        self.set_timer("elapse", (self.due_at or NOW) - self.store.now())
+
+    def wake_bot(self) -> None:
+        self.due_at = NOW
+        self.module.dirty[self.bot] = None
+
+    def stop_waiting(self) -> None:
         self.fresh = False
 
-    def fold_into_newer(self, cue: Newer) -> None:
-        newer = cue.admission
-        newer.repeats += self.repeats
-        if self.due_at is not None and not newer.held:
-            newer.due_at = self.due_at if newer.due_at is None else min(self.due_at, newer.due_at)
+    def fold_into_newer(self, newer: Newer) -> None:
+        other = self.module.admissions[newer.admission]
+        other.repeats += self.repeats
+        if self.due_at is not None:
+            other.due_at = self.due_at if other.due_at is None else min(self.due_at, other.due_at)
 
-    def show_revision(self, cue: Revised) -> None:
-        self.revision = cue.revision.id
-        self.source = cue.source
-        if cue.wake == Wake.IMMEDIATE and self.state == PENDING:
-            self.inbox.hasten(self)
+    def show_revision(self, revised: Revised) -> None:
+        self.revision, self.source = revised.revision, revised.source
+        if revised.wake == Wake.IMMEDIATE:
+            self.module.hasten(self)
 
-    def admit_revision(self, cue: Revised) -> None:
-        for earlier in self.inbox.of_event(cue.previous or 0, self.bot):
+    def admit_revision(self, revised: Revised) -> None:
+        inbox = self.module
+        if earlier := inbox.of_event(revised.previous, self.bot):
             earlier.fire("overtake")
-        self.inbox.announce(cue.revision, {self.bot: Source(cue.source)})
+        inbox.announce(inbox.events[revised.revision], {self.bot: Source(revised.source)})
 
-    def make_due(self, cue: object) -> None:
-        self.wake_at(NOW)
-
-    def back_off(self, cue: object) -> None:
-        self.wake_at(self.store.now() + BACKOFF_SECONDS[self.attempts])
+    def back_off(self) -> None:
+        self.set_timer("elapse", BACKOFF_SECONDS[self.attempts])
         self.attempts += 1
-        self.crashes = 0
 
-    def count_crash(self, cue: object) -> None:
+    def count_crash(self) -> None:
         self.crashes += 1
 
-    def note_deferral(self, cue: Deferral) -> None:
-        self.deferral = self.store.next_id()  # Only to order them.
-        # Deferring for a slot that is already free would spin, so after a few passes it waits for a wake.
-        self.passes = self.passes + 1 if cue.until_capacity and cue.slot_is_free else 0
-        self.until_capacity = cue.until_capacity and self.passes <= MAX_PASSES
-
-    def await_slot(self, cue: object) -> None:
-        self.until_capacity = True
+    def forgive_crashes(self) -> None:
         self.crashes = 0
 
-    def promise_slot(self, cue: object) -> None:
-        self.recalled = True
+    def note_deferral(self, deferral: Deferral) -> None:
+        self.deferral = self.store.next_id()  # Only to order them.
+        self.passes = self.passes + 1 if deferral.until_capacity and deferral.slot_is_free else 0
 
-    def forgive(self, cue: object) -> None:
+    def note_reason(self, reason: str) -> None:
+        self.reason = reason
+
+    def note_budget(self) -> None:
+        self.reason = "its chain's budget of creates and requests"
+
+    def promise_slot(self) -> None:
+        self.offered_slot = True
+
+    def forgive(self) -> None:
         self.attempts = self.crashes = 0
 
-    def renew_chain(self, cue: object) -> None:
-        self.inbox.chains.renew(self.inbox.events[self.event])
+    def renew_chain(self) -> None:
+        self.module.chains.renew(self.module.events[self.event])
 
-    def tell_sender(self, reason: object) -> None:
-        self.reason = (
-            reason
-            if isinstance(reason, str)
-            else "its chain's budget of creates and requests"
-            if self.state == HALTED
-            else None
-        )
+    def tell_sender(self) -> None:
         self.store.effects.append(Unanswered(f"{ids.EVENT}{self.event}"))
 
-
-_OTHER_LANES: dict[str, str] = {
-    DELIVERING: Lane.IN_TURN,
-    OBSERVED: Lane.IN_TURN,
-    NEEDS_REPAIR: Lane.REPAIR,
-    HALTED: Lane.HALTED,
-}
+    def drop_calls(self) -> None:
+        if self.has_calls:
+            self.module.kernel.ledger.drop(self.id)

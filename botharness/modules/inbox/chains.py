@@ -2,7 +2,9 @@
 
 from ...errors import Refused
 from ...kernel.events import SourceEvent
-from ...store.store import Store
+from ...kernel.kernel import Kernel
+from ...kernel.module import Invariant, Module
+from ...kernel.retention import Doomed
 
 MAX_HOPS = 8
 MAX_MESSAGES = 64
@@ -22,23 +24,33 @@ CREATE TABLE channel_rates (
 """
 
 
-class Chains:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._count_request = store.inserts(
-            "chains",
-            "INSERT INTO chains (id, requests) VALUES (?, 1) ON CONFLICT DO UPDATE SET requests = requests + 1",
-        )
+class Chains(Module):
+    """The tables that count what each chain has used, and how fast bots talk in each Channel."""
+
+    schema = SCHEMA
+    invariants = (
+        Invariant(
+            "is over its budget of creates and requests", "SELECT 'l' || id FROM chains WHERE requests > 200", 12
+        ),
+    )
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._defer = self.store.buffer("chains").defer
+
+    def prune(self, doomed: Doomed) -> None:
+        doomed.delete("chains", "id", doomed.chains)
 
     def charge_request(self, chain: int) -> None:
-        if self._store.all("SELECT 1 FROM chains WHERE id = ? AND requests >= ?", (chain, MAX_REQUESTS)):
+        if self.store.all("SELECT 1 FROM chains WHERE id = ? AND requests >= ?", (chain, MAX_REQUESTS)):
             message = f"This work has had its {MAX_REQUESTS} creates and requests. A Human decides whether it goes on."
             raise Refused("chain-budget", message, details={"limit": MAX_REQUESTS})
-        self._count_request((chain,))
+        sql = "INSERT INTO chains (id, requests) VALUES (?, 1) ON CONFLICT DO UPDATE SET requests = requests + 1"
+        self._defer(sql, (chain,))
 
     def charge_message(self, event: SourceEvent, channel: int | None) -> str | None:
         """Count an event that would wake a bot with no Human behind it. Returns the limit that it breaks, if any."""
-        [(messages, forgiven_hops)] = self._store.all(
+        [(messages, forgiven_hops)] = self.store.all(
             "INSERT INTO chains (id, messages) VALUES (?, 1) ON CONFLICT DO UPDATE SET messages = messages + 1"
             " RETURNING messages, forgiven_hops",
             (event.chain,),
@@ -53,16 +65,17 @@ class Chains:
 
     def renew(self, event: SourceEvent) -> None:
         """A Human lets the chain go on from `event`, with fresh budgets."""
-        self._store.all(
+        self.store.all(
             "UPDATE chains SET messages = 0, requests = 0, forgiven_hops = max(forgiven_hops, ?) WHERE id = ?",
             (event.hops, event.chain),
         )
-        self._store.all("DELETE FROM channel_rates WHERE conversation = ?", (event.conversation,))
+        self.store.all("DELETE FROM channel_rates WHERE conversation = ?", (event.conversation,))
 
     def _is_cooling(self, channel: int) -> bool:
-        now, sql = self._store.now(), "SELECT messages, until FROM channel_rates WHERE conversation = ? AND until > ?"
-        [(messages, until)] = self._store.all(sql, (channel, now)) or [(0, now + CHANNEL_WINDOW_SECONDS)]
+        now, sql = self.store.now(), "SELECT messages, until FROM channel_rates WHERE conversation = ? AND until > ?"
+        [(messages, until)] = self.store.all(sql, (channel, now)) or [(0, now + CHANNEL_WINDOW_SECONDS)]
         if messages == CHANNEL_MESSAGES:
             until = now + COOLDOWN_SECONDS
-        self._store.all("INSERT OR REPLACE INTO channel_rates VALUES (?,?,?)", (channel, messages + 1, until))
+        sql = "INSERT OR REPLACE INTO channel_rates (conversation, messages, until) VALUES (?,?,?)"
+        self.store.all(sql, (channel, messages + 1, until))
         return bool(messages >= CHANNEL_MESSAGES)

@@ -1,51 +1,49 @@
-"""The Bot Inbox: admits events, and keeps their deadlines."""
+"""The Bot Inbox: it admits events under the Wake Policy, and answers what is asked about its items."""
 
-from collections.abc import Callable, Mapping
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from attrs import evolve
 
 from ...errors import Refused
-from ...kernel.effects import Alarm
-from ...kernel.events import Events, Kind, SourceEvent, as_item, as_message
-from ...machines.admission import Attention
-from ...store.caches import Remembered, RememberedValue
-from ...store.rows import Table
-from ...store.shortlist import Shortlist
-from ...store.store import Store
+from ...kernel.events import Kind, SourceEvent, as_item, as_message
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
+from ...kernel.repairs import Repair, RepairKind, Ruling
+from ...kernel.retention import IN, Doomed, PrunePlan
+from ...machines.admission import COALESCE, HALT, PENDING, QUIET, RETRACT, REVISE, Newer, Revised
 from ...tools.inbox import InboxEntry
 from ...values import ids
 from ...values.cursors import Page, page_size, paged, position
 from ...values.items import ActorKind, RevisionKind
 from ...values.text import clip
-from ..registry.bots import Bots
-from .admission import NOW, Admission, Lane, Newer, Revised
+from . import tables
+from .admission import NOW, WAITS, Admission
 from .chains import Chains
-from .inputs import MAX_TURN_ITEMS, Inputs
-from .ledger import Ledger
+from .inputs import MAX_TURN_ITEMS, Inputs, oldest_in
 from .policy import DEFAULTS, DIGEST_EVENTS, DIGEST_SECONDS, Arrival, PolicyInForce, Source, Wake
+from .refused_work import RefusedWork
 
-HOLD_SECONDS = 1.0
-_LISTED = tuple(lane for lane in Lane if lane != Lane.SILENT)
+_LISTED = oldest_in(*(lane for lane in WAITS if lane != "silent"))
 _AWAITING_SLOTS = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id LIMIT ?"
-_unit = attrgetter("unit")
 
 
-class Inbox:
-    def __init__(self, store: Store, events: Events, bots: Bots) -> None:
-        self.admissions = Table(store, "admissions", Admission, inbox=self)
-        self._lanes = Shortlist(self.admissions, "bot", "lane", frozenset(Lane), where="lane IS NOT NULL")
-        self._of_event = Remembered(store, self._find)
-        self.admissions.listings.append(self._of_event)
-        self.any_await_slots = RememberedValue(store, lambda: bool(store.all(_AWAITING_SLOTS, (1,))))
-        """It is forgotten whenever an admission is deferred."""
-        self.inputs = Inputs(self._lanes, events)
-        self.ledger = Ledger(store)
-        self.policy = PolicyInForce(store)
-        self.chains = Chains(store)
-        self.stirred: dict[int, None] = {}
-        """The bots that may have come due since the last commit."""
-        self._store = store
-        self.events = events
-        self.bots = bots
+class Inbox(Module):
+    """The table of admissions. `dirty` holds the bots for which one may have come due."""
+
+    rows = (Admission,)
+    schema = tables.SCHEMA
+    migrations = tables.MIGRATIONS
+    invariants = tables.INVARIANTS
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.admissions = self.table(Admission)
+        self.inputs = Inputs(self.admissions, self.events)
+        self.policy = kernel[PolicyInForce]
+        self.chains = kernel[Chains]
+        self.refused_work = kernel[RefusedWork]
+
+    # Admitting
 
     def report(
         self,
@@ -60,56 +58,80 @@ class Inbox:
 
         With `hold`, it waits for that Assignment's run to end. `closes` is an ask that it puts an end to.
         """
-        bot = event.bot or 0
+        bot, sql = event.bot or 0, "SELECT id FROM admissions WHERE unit = ? ORDER BY id DESC LIMIT ?"
+        unit = self.admissions.find(sql, (event.session, MAX_TURN_ITEMS))
+        older = [*unit, *filter(None, [self.of_event(closes, bot)])]
         if admission := self._admission(bot, event, source, invited=True):
-            admission.foldable = foldable
-            if hold and admission.due_at == NOW:
-                admission.held, admission.due_at = True, self._store.now() + HOLD_SECONDS
-            for older in self._unit(bot, event.session or 0) + (self.of_event(closes, bot) if closes else []):
-                older.fire("coalesce", Newer(admission, closes))
-            self._enlist(admission)
-            self._schedule(admission)
-            if admission.due_at == NOW:
-                self.release(bot, event.session or 0)  # So that nothing is seen after what followed it.
+            admission.foldable, admission.held = foldable, hold and admission.due_at == NOW
+            for each in older:
+                each.fire(COALESCE, Newer(admission.id, closes))
+            admission.fire("admit")
+            if unit and admission.state == PENDING:
+                self.release(event.session or 0)  # So that nothing is seen after what followed it.
 
     def announce(
-        self, event: SourceEvent, audience: Mapping[int, Source], *, channel: int | None = None, invited: bool = True
+        self,
+        event: SourceEvent,
+        audience: Mapping[int, Source],
+        *,
+        channel: int | None = None,
+        invited: bool = True,
     ) -> None:
         """Admit a message, or news of one, to each of its bots. If not `invited`, only where a Trigger asks for it.
 
         What would wake a bot with no Human or outside source just behind it counts against the loop limits.
         """
-        admissions = [
-            a for bot, source in audience.items() if (a := self._admission(bot, event, source, invited=invited))
-        ]
-        waking = [admission for admission in admissions if admission.due_at is not None]
-        broken = self._charge(event, channel) if waking else None
+        admitted = (self._admission(bot, event, source, invited=invited) for bot, source in audience.items())
+        admissions = [admission for admission in admitted if admission]
+        broken = self._charge(event, channel) if any(each.due_at is not None for each in admissions) else None
         for admission in admissions:
-            self._enlist(admission)
             if broken and admission.due_at is not None:
-                admission.fire("halt", broken)
+                admission.fire(HALT, broken)
             else:
-                self._schedule(admission)
+                admission.fire("admit")
 
     def revise(
         self, message: SourceEvent, revision: SourceEvent, previous: int | None, bots: list[int], *, mentioned: bool
     ) -> None:
         """Tell the `bots` that are still there. A recall also withdraws it from any other that has yet to see it."""
-        for admission in self.admissions.find("SELECT id FROM admissions WHERE event = ?", (message.id,)):
+        for admission in self.born_with(message):
             if admission.bot not in bots and not (admission.fresh and revision.label == RevisionKind.RECALL):
                 continue
             source = Source.MENTION if mentioned and admission.source == Source.CHANNEL else Source(admission.source)
             asks = admission.fresh and revision.label == RevisionKind.EDIT
             wake = self._wake(admission.bot, message, source, invited=True, revision=revision) if asks else None
-            admission.fire("revise", Revised(revision, previous, source, wake))
+            admission.fire(REVISE, Revised(revision.id, previous, source, wake))
 
     def hasten(self, admission: Admission) -> None:
-        """After an edit it should wake its bot at once, as far as the loop limits allow."""
+        """Have an edited message wake its bot at once. If it would not have woken it before, the loop limits apply."""
         event = self.events[admission.event]
-        if admission.due_at is None and (broken := self._charge(event, event.conversation)):
-            admission.fire("halt", broken)
+        if admission.state in QUIET and (broken := self._charge(event, event.conversation)):
+            admission.fire(HALT, broken)
         else:
-            admission.wake_at(NOW)
+            admission.fire("hasten")
+
+    def release(self, session: int) -> None:
+        """Make due what was held until an Assignment's run ended."""
+        for admission in self.admissions.find("SELECT id FROM admissions WHERE unit = ? AND held", (session,)):
+            admission.fire("release")
+
+    def retract(self, bot: int, event: int | None, *, by_orchestrator: bool) -> None:
+        """Take an ask, or a notice about one, out of the Inbox, as it needs no more attention."""
+        if admission := self.of_event(event, bot):
+            admission.fire(RETRACT, by_orchestrator)
+
+    # Queries
+
+    def of_event(self, event: int | None, bot: int) -> Admission | None:
+        sql = "SELECT id FROM admissions WHERE event = ? AND bot = ?"
+        return self.admissions.get(self.store.value(sql, (event, bot))) if event else None
+
+    def given(self, bot: int, item_id: str) -> Admission:
+        """The admission of an event that this bot was given. Any other id is unknown to it."""
+        if admission := self.of_event(ids.number(ids.EVENT, item_id), bot):
+            return admission
+        message = f"{clip(item_id, 80)!r} is not an item of your Inbox. Use the id of one you were given."
+        raise Refused("not-found", message)
 
     def text(self, admission: Admission) -> str:
         """The item's text now: as recalled, or after the last edit that its bot was told of."""
@@ -118,77 +140,81 @@ class Inbox:
             return latest.text
         return self.events[admission.revision or admission.event].text
 
-    def release(self, bot: int, session: int) -> None:
-        """The Assignment's run has ended, so what was held for that is due."""
-        if self._lanes.may_have(bot, _unit):
-            for admission in self.admissions.find("SELECT id FROM admissions WHERE unit = ? AND held", (session,)):
-                admission.wake_at(NOW)
-
-    def retract(self, bot: int, event: int, *, by_orchestrator: bool) -> None:
-        """An ask, or a notice about one, needs no more attention."""
-        for admission in self.of_event(event, bot):
-            admission.fire("retract", by_orchestrator)
-
-    def tick(self) -> None:
-        """Make due what has waited long enough, and ask for the next tick."""
-        for admission in self.admissions.find("SELECT id FROM admissions WHERE alarm <= ?", (self._store.now(),)):
-            admission.wake_at(NOW)
-        if at := self._store.value("SELECT min(alarm) FROM admissions WHERE alarm IS NOT NULL"):
-            self._store.effects.append(Alarm(at))
-
-    def stir_all(self) -> None:
-        self.stirred.update(dict.fromkeys(filter(self.inputs.is_due, self.bots.ids())))
-
-    def recallable(self, free_slots: Callable[[], int]) -> list[Admission]:
+    def next_for_slots(self, free_slots: Callable[[], int]) -> list[Admission]:
         """What has waited longest for capacity: one for each free slot that is not already promised."""
-        if not self.any_await_slots.get() or (free := free_slots()) <= 0:
+        if not self.store.all(_AWAITING_SLOTS, (1,)):
             return []
-        self.any_await_slots.forget()
-        spare = free - self._store.value("SELECT count() FROM admissions WHERE promised")
+        spare = free_slots() - self.store.value("SELECT count() FROM admissions WHERE promised")
         return self.admissions.find(_AWAITING_SLOTS, (spare,)) if spare > 0 else []
 
-    def given(self, bot: int, item_id: str) -> Admission:
-        """The admission of an event that this bot was given. Any other id is unknown to it."""
-        for admission in self.of_event(ids.number(ids.EVENT, item_id), bot):
-            return admission
-        raise Refused(
-            "not-found", f"{clip(item_id, 80)!r} is not an item of your Inbox. Use the id of one you were given."
-        )
+    def digest_size(self, bot: int) -> int:
+        """How many events a bot's digest has gathered, counted no further than fills it."""
+        sql = "SELECT repeats FROM admissions WHERE bot = ? AND lane = 'digest' LIMIT ?"
+        return sum(repeats for (repeats,) in self.store.all(sql, (bot, DIGEST_EVENTS)))
 
     def entries(self, bot: int, limit: int, cursor: str | None) -> Page[InboxEntry]:
         listing, limit = ("inbox", bot), page_size(limit)
-        rows = self._lanes.find(bot, _LISTED, limit + 1, after=position(cursor, listing, (0, 0))[1])
+        rows = self.admissions.find(_LISTED, (bot, position(cursor, listing, (0, 0))[1], limit + 1))
         return paged(rows, limit, listing, lambda row: (0, row.id), self._entry)
 
     def unfinished(self, bot: int) -> list[Admission]:
-        return self._lanes.find(bot, tuple(Lane))
+        return self.admissions.find(oldest_in(*WAITS), (bot, 0, -1))
 
-    def needing_repair(self) -> list[Admission]:
-        return self.admissions.find("SELECT id FROM admissions WHERE lane = 'repair' ORDER BY id")
+    def in_turns(self) -> set[int]:
+        """The admissions whose state says that they are in a turn."""
+        return {id for (id,) in self.store.all("SELECT id FROM admissions WHERE state IN ('delivering', 'observed')")}
 
-    def halted(self) -> dict[int, list[Admission]]:
-        """What the loop limits have stopped, by chain."""
-        chains: dict[int, list[Admission]] = {}
-        for admission in self.admissions.find("SELECT id FROM admissions WHERE lane = 'halted' ORDER BY id"):
-            chains.setdefault(self.events[admission.event].chain, []).append(admission)
-        return chains
+    def count_lanes(self) -> list[tuple[int, str, int]]:
+        """How many unfinished items each bot has in each lane."""
+        return self.store.all("SELECT bot, lane, count() FROM admissions WHERE lane IS NOT NULL GROUP BY 1, 2")
 
-    def waking(self, bot: int, event: int) -> list[Admission]:
-        """The event's admission, if it is yet to be seen and will cause a turn."""
-        return [row for row in self.of_event(event, bot) if row.lane in (Lane.TURN, Lane.STEP, Lane.DIGEST)]
+    def latest_roots(self, bot: int, limit: int) -> list[int]:
+        sql = "SELECT root FROM admissions WHERE +bot = ? ORDER BY id DESC LIMIT ?"
+        return [root for (root,) in self.store.all(sql, (bot, limit))]
 
-    def unanswered(self, event: int, *, addressed: bool) -> Refused | None:
+    def unanswered(self, event: SourceEvent, *, addressed: bool) -> Refused | None:
         """Why no reply to `event` is coming: every bot that it reached gave up, or, if `addressed`, it reached none."""
-        reasons = [
-            row.unanswered() for row in self.admissions.find("SELECT id FROM admissions WHERE event = ?", (event,))
-        ]
+        reasons = [admission.unanswered() for admission in self.born_with(event)]
         if addressed and not reasons:
-            return Refused("ignored", f"{ids.EVENT}{event} is in no bot's Inbox, so no reply is coming.")
+            return Refused("ignored", f"{ids.EVENT}{event.id} is in no bot's Inbox, so no reply is coming.")
         return reasons[0] if reasons and all(reasons) else None
 
-    def has_timed_work(self) -> bool:
-        """Whether a retry or a held report is coming due. Digests do not count."""
-        return bool(self._store.all("SELECT 1 FROM admissions WHERE alarm IS NOT NULL AND lane <> 'digest' LIMIT 1"))
+    # As a module
+
+    def wake_all(self) -> None:
+        self.dirty.update(dict.fromkeys(filter(self.inputs.is_due, self.bots.ids())))
+
+    def is_due(self) -> bool:
+        """A digest that is still gathering does not count."""
+        is_timed = (
+            "SELECT 1 FROM admissions WHERE lane = 'held' UNION ALL SELECT 1 FROM admissions WHERE lane = 'backoff'"
+        )
+        return any(map(self.inputs.is_due, self.dirty)) or bool(self.store.all(f"{is_timed} LIMIT 1"))
+
+    def repairs(self) -> Iterator[Repair]:
+        yield from map(self._repair, self.admissions.find("SELECT id FROM admissions WHERE lane = 'repair'"))
+        for chain, halted in self._halted().items():
+            text = f"{len(halted)} item(s) were stopped by {halted[0].reason}. Retry to let the work go on."
+            yield evolve(self._repair(halted[0]), id=f"{ids.CHAIN}{chain}", kind=RepairKind.LOOP_LIMIT, text=text)
+
+    def decide(self, human: str, repair_id: str, ruling: Ruling) -> bool:
+        one, chain = self.admissions.get(ids.number(ids.ADMISSION, repair_id)), ids.number(ids.CHAIN, repair_id)
+        admissions = [one] if one else self._halted().get(chain, []) if chain else []
+        for admission in admissions:
+            admission.fire(ruling)
+        return bool(admissions)
+
+    def born_with(self, event: SourceEvent) -> Iterable[Admission]:
+        return self.admissions.find("SELECT id FROM admissions WHERE event = ?", (event.id,))
+
+    def plan_prune(self, plan: PrunePlan) -> None:
+        plan.keep_events("SELECT event FROM admissions WHERE lane IS NOT NULL AND lane <> 'silent'")
+
+    def prune(self, doomed: Doomed) -> None:
+        sql = f"SELECT id FROM admissions WHERE event {IN} AND +lane = 'silent'"
+        for silent in self.admissions.find(sql, (doomed.events,)):
+            silent.fire("ignore")
+        doomed.delete("admissions", "event", doomed.events)
 
     def _wake(
         self, bot: int, event: SourceEvent, source: Source, *, invited: bool, revision: SourceEvent | None = None
@@ -200,64 +226,59 @@ class Inbox:
             verdict = policy.triggered(Arrival(self.bots[bot].name, source, item))
         if verdict is False:
             detail = f"{ids.EVENT}{event.id} was left out of the Inbox of {self.bots[bot].name}"
-            self._store.audit(f"policy {policy.revision}", "inbox_trigger", detail)
+            self.audit(f"policy {policy.revision}", "inbox_trigger", detail)
         if verdict is False or not (verdict or invited) or self.bots[bot].removed:
             return None
         return policy.overridden(bot, source, event.conversation) or verdict or DEFAULTS[source]
 
     def _admission(self, bot: int, event: SourceEvent, source: Source, *, invited: bool) -> Admission | None:
-        wake = self._wake(bot, event, source, invited=invited)
-        if wake is None:
+        if (wake := self._wake(bot, event, source, invited=invited)) is None:
             return None
-        return self.admissions.new(
-            self._store.next_id(),
+        due_at = NOW if wake == Wake.IMMEDIATE else self.store.now() + DIGEST_SECONDS if wake == Wake.DIGEST else None
+        admission = Admission(
+            id=self.store.next_id(),
             bot=bot,
             # Another bot's message is the fruit of its work, and the root of this bot's.
-            root=event.id if event.kind == Kind.MESSAGE else event.root,
+            root=event.id if event.kind == Kind.MESSAGE and event.actor_kind == ActorKind.BOT else event.root,
             event=event.id,
             session=event.session,
             source=source,
             policy_revision=self.policy.revision,
-            due_at=NOW
-            if wake == Wake.IMMEDIATE
-            else self._store.now() + DIGEST_SECONDS
-            if wake == Wake.DIGEST
-            else None,
+            due_at=due_at,
             steers=source in (Source.DM, Source.MENTION) and event.actor_kind == ActorKind.HUMAN,
         )
+        return self.admissions.insert(admission)
 
     def _charge(self, event: SourceEvent, channel: int | None) -> str | None:
-        counts = event.chain != event.id and event.actor_kind != ActorKind.HUMAN
+        # What a machine tells a bot is not counted. The call that fired it was, if an Orchestrator made one.
+        is_told = event.kind == Kind.MESSAGE and event.actor_kind == ActorKind.SYSTEM
+        counts = event.chain != event.id and event.actor_kind != ActorKind.HUMAN and not is_told
         return self.chains.charge_message(event, channel) if counts else None
 
-    def _enlist(self, admission: Admission) -> None:
-        self._lanes.add(admission)
-        self._of_event[admission.event, admission.bot] = [admission]
+    def _halted(self) -> dict[int, list[Admission]]:
+        """What the loop limits have stopped, by chain."""
+        chains: dict[int, list[Admission]] = {}
+        for admission in self.admissions.find("SELECT id FROM admissions WHERE lane = 'halted' ORDER BY id"):
+            chains.setdefault(self.events[admission.event].chain, []).append(admission)
+        return chains
 
-    def _schedule(self, admission: Admission) -> None:
-        if admission.due_at is not None:
-            full = admission.lane == Lane.DIGEST and self._digest_size(admission.bot) >= DIGEST_EVENTS
-            admission.wake_at(NOW if full else admission.due_at)
-
-    def _unit(self, bot: int, session: int) -> list[Admission]:
-        sql = "SELECT id FROM admissions WHERE unit = ? ORDER BY id DESC LIMIT ?"
-        return self.admissions.find(sql, (session, MAX_TURN_ITEMS)) if self._lanes.may_have(bot, _unit) else []
-
-    def of_event(self, event: int, bot: int) -> list[Admission]:
-        return self._of_event[event, bot]
-
-    def _find(self, event_and_bot: tuple[int, int]) -> list[Admission]:
-        return self.admissions.find("SELECT id FROM admissions WHERE event = ? AND bot = ?", event_and_bot)
-
-    def _digest_size(self, bot: int) -> int:
-        return sum(admission.repeats for admission in self._lanes.find(bot, (Lane.DIGEST,), DIGEST_EVENTS))
+    def _repair(self, admission: Admission) -> Repair:
+        return Repair(
+            id=admission.public_id,
+            kind=RepairKind.NEEDS_REPAIR,
+            bot=self.bots[admission.bot].name,
+            event_id=f"{ids.EVENT}{admission.event}",
+            root_id=f"{ids.EVENT}{admission.root}",
+            text=f"The Orchestrator failed at this item: {admission.reason}",
+            session_id=ids.public(ids.SESSION, admission.session),
+        )
 
     def _entry(self, admission: Admission) -> InboxEntry:
         event = self.events[admission.event]
         return InboxEntry(
             id=f"{ids.EVENT}{event.id}",
             kind=event.kind,
-            state=Attention(admission.state),
+            state=admission.attention,
             root_id=f"{ids.EVENT}{admission.root}",
             session_id=ids.public(ids.SESSION, event.session),
             repeat_count=admission.repeats,

@@ -5,48 +5,59 @@ from collections.abc import Iterable
 from attrs import evolve
 
 from ...kernel.events import Events, as_item, as_message
-from ...machines.admission import DEFERRED
-from ...store.shortlist import Shortlist
+from ...store.tables import Table
 from ...values import ids
 from ...values.items import Item, Message
-from .admission import Admission, Lane
+from .admission import Admission
 
 MAX_TURN_ITEMS = 20
 MAX_TURN_CHARS = 64_000
 
-_RECOVERY, _NEW, _STEP, _DIGEST = (Lane.RECOVERY,), (Lane.TURN, Lane.STEP), (Lane.STEP,), (Lane.DIGEST,)
-_DUE = _RECOVERY + _NEW
-
 Input = list[tuple[Admission, Item]]
 
 
+def oldest_in(*lanes: str) -> str:
+    """The query for a bot's (?1) first few (?3) admissions in these lanes, above an id (?2).
+
+    It merges, and does not sort.
+    """
+    arms = (f"SELECT id FROM admissions WHERE bot = ?1 AND lane = '{lane}' AND id > ?2" for lane in lanes)
+    return " UNION ALL ".join(arms) + " ORDER BY id LIMIT ?3"
+
+
+_IS_DUE = "SELECT 1 FROM admissions WHERE bot = ? AND lane IN ('turn', 'step', 'recovery') LIMIT 1"
+_RECOVERY, _STEP = oldest_in("recovery"), oldest_in("step")
+# Those deferred longest ago go first, so that all get their turn when they do not all fit.
+_DEFERRED = "SELECT id FROM admissions WHERE bot = ?1 AND lane = 'deferred' ORDER BY deferral, id LIMIT ?3"
+_FOR_TURN = " UNION ALL ".join(
+    f"SELECT id FROM ({arm})" for arm in (oldest_in("turn", "step"), oldest_in("digest"), _DEFERRED)
+)
+
+
 class Inputs:
-    def __init__(self, lanes: Shortlist[Admission], events: Events) -> None:
-        self._lanes = lanes
+    """The queries that choose the items of a turn or a step."""
+
+    def __init__(self, admissions: Table[Admission], events: Events) -> None:
+        self._admissions = admissions
         self._events = events
 
     def is_due(self, bot: int) -> bool:
-        return bool(self._lanes.find(bot, _DUE, 1))
+        return bool(self._admissions.store.all(_IS_DUE, (bot,)))
 
     def for_recovery(self, bot: int) -> Input:
         """What is coming back from a failed turn: one item if it must go alone, else all that need not."""
-        due = self._lanes.find(bot, _RECOVERY, MAX_TURN_ITEMS)
+        due = self._admissions.find(_RECOVERY, (bot, 0, MAX_TURN_ITEMS))
         if not due:
             return []
         return self._fitting(due[:1] if due[0].goes_alone else [item for item in due if not item.goes_alone])
 
     def for_turn(self, bot: int) -> Input:
         """What is due, and in the room left, what rides along with any wake."""
-        candidates = self._lanes.find(bot, _NEW, MAX_TURN_ITEMS) + self._lanes.find(bot, _DIGEST, MAX_TURN_ITEMS)
-        if self._lanes.may_have(bot, lambda admission: admission.state == DEFERRED):
-            # Those deferred longest ago go first, so that all get their turn when they do not all fit.
-            sql = "SELECT id FROM admissions WHERE bot = ? AND lane = 'deferred' ORDER BY deferral, id LIMIT ?"
-            candidates += self._lanes.table.find(sql, (bot, MAX_TURN_ITEMS))
-        return self._fitting(candidates)
+        return self._fitting(self._admissions.find(_FOR_TURN, (bot, 0, MAX_TURN_ITEMS)))
 
     def for_step(self, bot: int, items: int, chars: int) -> Input:
         """The Humans' messages that fit a turn which already holds this many items and characters."""
-        return self._fitting(self._lanes.find(bot, _STEP, MAX_TURN_ITEMS), items, chars)
+        return self._fitting(self._admissions.find(_STEP, (bot, 0, MAX_TURN_ITEMS)), items, chars)
 
     def _fitting(self, candidates: Iterable[Admission], items: int = 0, chars: int = 0) -> Input:
         fitting: Input = []

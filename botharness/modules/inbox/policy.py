@@ -8,8 +8,9 @@ from typing import Literal
 from attrs import frozen
 
 from ...errors import Refused
-from ...store.caches import Remembered
-from ...store.store import Store
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
+from ...store.store import Cache
 from ...values.items import Item
 from ...values.text import clip, well_formed
 
@@ -28,6 +29,8 @@ logger = logging.getLogger("botharness.policy")
 
 
 class Wake(StrEnum):
+    """When an event wakes its bot."""
+
     IMMEDIATE = "immediate"
     DIGEST = "digest"
     NONE = "none"
@@ -85,7 +88,7 @@ class Draft:
 
 
 _Overrides = dict[tuple[str, int], str | None]
-Trigger = Callable[[Arrival], Wake | Literal[False] | None]
+InboxTrigger = Callable[[Arrival], Wake | Literal[False] | None]
 
 
 @frozen(kw_only=True)
@@ -98,21 +101,24 @@ class Policy:
     """
 
     revision: str = "default"
-    triggers: Sequence[Trigger] = ()
+    triggers: Sequence[InboxTrigger] = ()
     forbid: Callable[[Draft], str | None] | None = None
 
 
-class PolicyInForce:
+class PolicyInForce(Module):
     """The application's `Policy`, under the Humans' stored overrides."""
 
-    def __init__(self, store: Store) -> None:
+    schema = SCHEMA
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
         self.rules = Policy()
-        self._store = store
-        self._overrides = Remembered(store, self._read)
+        sql = "SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?"
+        self._overrides = Cache[_Overrides](self.store, sql, lambda rows: {row[:2]: row[2] for row in rows})
 
     @property
     def revision(self) -> str:
-        return f"{self.rules.revision}/{self._store.setting('policy_revision')}"
+        return f"{self.rules.revision}/{self.store.setting('policy_revision')}"
 
     def triggered(self, arrival: Arrival) -> Wake | Literal[False] | None:
         for trigger in self.rules.triggers:
@@ -132,8 +138,10 @@ class PolicyInForce:
         overrides = self._overrides[bot]
         return overrides.get((source, conversation or 0)) or overrides.get((source, 0))
 
-    def override(self, bot: int, source: Source, wake: Wake | None) -> None:
+    def set_wake(self, actor: str, name: str, source: Source, wake: Wake | None) -> None:
+        bot = self.bots.named(name).id
         self._replace(bot, self._overrides[bot] | {(source, 0): wake})
+        self.audit(actor, "set_wake", f"{name}: {source}={wake or 'default'}")
 
     def set_mode(self, bot: int, channel: int, mode: ChannelMode | None) -> None:
         self._replace(bot, self._overrides[bot] | _of_mode(channel, mode))
@@ -154,18 +162,15 @@ class PolicyInForce:
             message = f"Messaging Policy {self.revision} forbids this message: {well_formed(clip(str(reason), 500))}"
             raise Refused("policy-denied", message, details={"policy_revision": self.revision})
 
-    def _read(self, bot: int) -> _Overrides:
-        rows = self._store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
-        return {row[:2]: row[2] for row in rows}
-
     def _replace(self, bot: int, overrides: _Overrides) -> bool:
         overrides = {key: wake for key, wake in overrides.items() if wake}
         if overrides == self._overrides[bot]:
             return False
-        self._store.all("DELETE FROM wake_overrides WHERE bot = ?", (bot,))
-        self._store.many("INSERT INTO wake_overrides VALUES (?,?,?,?)", [(bot, *k, w) for k, w in overrides.items()])
-        self._overrides[bot] = overrides
-        self._store.set_setting("policy_revision", self._store.setting("policy_revision") + 1)
+        self.store.all("DELETE FROM wake_overrides WHERE bot = ?", (bot,))
+        for key, wake in overrides.items():
+            sql = "INSERT INTO wake_overrides (bot, source, conversation, wake) VALUES (?,?,?,?)"
+            self.store.all(sql, (bot, *key, wake))
+        self.store.set_setting("policy_revision", self.store.setting("policy_revision") + 1)
         return True
 
 

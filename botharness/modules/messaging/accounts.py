@@ -6,16 +6,20 @@ from typing import Any
 from attrs import frozen
 
 from ...errors import Refused
+from ...kernel.bots import Bot
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
 from ...providers.protocol import Capabilities, InboundMessage
-from ...store.store import Store
 from ...values import ids
 from ...values.text import clip
-from ..registry.bots import Bots
 from .conversations import Conversation, Conversations, Place
 
 MAX_STRANGERS = 1000
 EXCHANGE_SECONDS = 3600.0
 """For how long after our bot spoke an outside bot's message counts as its answer."""
+
+_COLUMNS = "id, name, bot, replies, sends, window"
+_SELECT = f"SELECT {_COLUMNS} FROM accounts"
 
 logger = logging.getLogger("botharness.host")
 
@@ -42,7 +46,10 @@ CREATE UNIQUE INDEX service_grants_in_force ON service_grants (conversation) WHE
 
 @frozen
 class Account:
-    """`replies`, `sends` and `window` are its Provider Capabilities when it was last connected."""
+    """A bot's account with a provider.
+
+    `replies`, `sends` and `window` are its Provider Capabilities when it was last connected.
+    """
 
     id: int
     name: str
@@ -83,23 +90,27 @@ class ServiceGrant:
     channel: str
 
 
-class Accounts:
-    def __init__(self, store: Store, bots: Bots, conversations: Conversations) -> None:
-        self._store = store
-        self._bots = bots
-        self._conversations = conversations
+class Accounts(Module):
+    """The tables of accounts, allowances, strangers and Service Grants."""
+
+    schema = SCHEMA
+    numbered = ("accounts", "service_grants")
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._conversations = kernel[Conversations]
 
     def bind(self, name: str, bot_name: str, can: Capabilities) -> int:
         """An account is one bot's for as long as that bot exists, because its chats are in that bot's history."""
-        bot, bound = self._bots.named(bot_name), self._find(name)
+        bot, bound = self.bots.named(bot_name), self._find(name)
         if bound and bound.bot != bot.id:
-            owner = self._bots[bound.bot].name
+            owner = self.bots[bound.bot].name
             raise Refused(
                 "account-in-use", f"The account {name!r} belongs to the bot {owner!r}. Give this one another name."
             )
-        id = bound.id if bound else self._store.next_id()
+        id = bound.id if bound else self.store.next_id()
         row = (id, name, bot.id, can.reply, can.proactive_send, can.idempotency_window)
-        self._store.all("INSERT OR REPLACE INTO accounts VALUES (?,?,?,?,?,?)", row)
+        self.store.all(f"INSERT OR REPLACE INTO accounts ({_COLUMNS}) VALUES (?,?,?,?,?,?)", row)
         return id
 
     def named(self, name: str) -> Account:
@@ -108,18 +119,17 @@ class Accounts:
         raise Refused("not-found", f"There is no provider account named {clip(name, 80)!r}. Connect it first.")
 
     def __getitem__(self, id: int) -> Account:
-        return Account(*self._store.all("SELECT * FROM accounts WHERE id = ?", (id,))[0])
+        return Account(*self.store.all(f"{_SELECT} WHERE id = ?", (id,))[0])
 
     def of_bot(self, bot: int) -> list[Account]:
-        return [Account(*row) for row in self._store.all("SELECT * FROM accounts WHERE bot = ?", (bot,))]
+        return [Account(*row) for row in self.store.all(f"{_SELECT} WHERE bot = ?", (bot,))]
 
-    def release(self, actor: str, bot: int) -> None:
-        """The bot is being removed, so nothing stays allowed or granted through its accounts."""
+    def bot_removed(self, actor: str, bot: Bot) -> None:
         for grant in self.grants():
-            if grant.bot == self._bots[bot].name:
+            if grant.bot == bot.name:
                 self.revoke(actor, grant.id)
         for table in ("allowed", "strangers"):
-            self._store.all(f"DELETE FROM {table} WHERE account IN (SELECT id FROM accounts WHERE bot = ?)", (bot,))
+            self.store.all(f"DELETE FROM {table} WHERE account IN (SELECT id FROM accounts WHERE bot = ?)", (bot.id,))
 
     def chat(self, account: Account, chat_id: str) -> Conversation:
         title = f"{account.name}:{chat_id}"
@@ -128,79 +138,81 @@ class Accounts:
     def set_allowed(self, actor: str, name: str, kind: str, id: str, allowed: bool) -> None:
         row = (self.named(name).id, kind, id)
         if allowed:
-            self._store.all(f"DELETE FROM strangers WHERE account = ? AND {kind} = ?", (row[0], id))
-            self._store.all("INSERT OR IGNORE INTO allowed VALUES (?,?,?)", row)
+            self.store.all(f"DELETE FROM strangers WHERE account = ? AND {kind} = ?", (row[0], id))
+            self.store.all("INSERT OR IGNORE INTO allowed (account, kind, id) VALUES (?,?,?)", row)
         else:
-            self._store.all("DELETE FROM allowed WHERE (account, kind, id) = (?,?,?)", row)
-        if self._store.connection.changes():
-            self._store.audit(actor, "allow" if allowed else "disallow", f"{name}: {kind} {id}")
+            self.store.all("DELETE FROM allowed WHERE (account, kind, id) = (?,?,?)", row)
+        if self.store.connection.changes():
+            self.audit(actor, "allow" if allowed else "disallow", f"{name}: {kind} {id}")
 
     def hears(self, account: Account, sender_id: str, chat_id: str) -> bool:
         sql = "SELECT 1 FROM allowed WHERE account = ?1 AND kind = 'sender' AND id = ?2"
         sql += " UNION ALL SELECT 1 FROM allowed WHERE account = ?1 AND kind = 'chat' AND id = ?3"
-        return bool(self._store.all(sql, (account.id, sender_id, chat_id)))
+        return bool(self.store.all(sql, (account.id, sender_id, chat_id)))
 
     def may_hear_in(self, account: Account, chat_id: str) -> bool:
         """Whether a message that has yet to come to this chat could be one that is heard."""
         sql = "SELECT 1 FROM allowed WHERE account = ? AND (kind = 'sender' OR id = ?) LIMIT 1"
-        return bool(self._store.all(sql, (account.id, chat_id)))
+        return bool(self.store.all(sql, (account.id, chat_id)))
 
     def note_reply_to_bot(self, sender: str, reply: int) -> None:
-        now = self._store.now()
-        self._store.all("DELETE FROM replies_to_bots WHERE at < ?", (now - EXCHANGE_SECONDS,))
-        self._store.all("INSERT OR REPLACE INTO replies_to_bots VALUES (?,?,?)", (sender, reply, now))
+        now = self.store.now()
+        self.store.all("DELETE FROM replies_to_bots WHERE at < ?", (now - EXCHANGE_SECONDS,))
+        self.store.all(
+            "INSERT OR REPLACE INTO replies_to_bots (sender, event, at) VALUES (?,?,?)", (sender, reply, now)
+        )
 
     def last_reply_to_bot(self, sender: str) -> int:
-        return self._store.value("SELECT event FROM replies_to_bots WHERE sender = ?", (sender,)) or 0
+        return self.store.value("SELECT event FROM replies_to_bots WHERE sender = ?", (sender,)) or 0
 
     def allowances(self) -> list[Allowance]:
         sql = "SELECT name, kind, allowed.id FROM allowed JOIN accounts ON accounts.id = account"
-        return [Allowance(*row) for row in self._store.all(sql)]
+        return [Allowance(*row) for row in self.store.all(sql)]
 
     def note_stranger(self, account: Account, message: InboundMessage) -> None:
-        row = (account.id, message.sender.id, message.chat_id, message.sender.name, self._store.now())
-        if not self._store.all("SELECT 1 FROM strangers WHERE (account, sender, chat) = (?,?,?)", row[:3]):
+        row = (account.id, message.sender.id, message.chat_id, message.sender.name, self.store.now())
+        if not self.store.all("SELECT 1 FROM strangers WHERE (account, sender, chat) = (?,?,?)", row[:3]):
             logger.info("%r did not hear sender %r in chat %r, as neither is allowed", account.name, *row[1:3])
-        self._store.all("INSERT OR REPLACE INTO strangers VALUES (?,?,?,?,?)", row)
-        self._store.all(
+        self.store.all("INSERT OR REPLACE INTO strangers (account, sender, chat, name, at) VALUES (?,?,?,?,?)", row)
+        self.store.all(
             "DELETE FROM strangers WHERE (account, sender, chat) IN"
             f" (SELECT account, sender, chat FROM strangers ORDER BY at DESC LIMIT -1 OFFSET {MAX_STRANGERS})"
         )
 
     def strangers(self) -> list[Stranger]:
         sql = "SELECT accounts.name, sender, chat, strangers.name, at FROM strangers JOIN accounts ON id = account"
-        return [Stranger(*row) for row in self._store.all(f"{sql} ORDER BY at DESC")]
+        return [Stranger(*row) for row in self.store.all(f"{sql} ORDER BY at DESC")]
 
     def grant(self, actor: str, name: str, chat_id: str) -> ServiceGrant:
         chat = self.chat(self.named(name), chat_id)
         id = self.grant_for(chat)
         if id is None:
-            id = self._store.next_id()
-            self._store.all("INSERT INTO service_grants (id, conversation) VALUES (?, ?)", (id, chat.id))
-            self._store.audit(actor, "grant_service", f"{ids.GRANT}{id}: {chat.title}")
+            id = self.store.next_id()
+            self.store.all("INSERT INTO service_grants (id, conversation) VALUES (?, ?)", (id, chat.id))
+            self.audit(actor, "grant_service", f"{ids.GRANT}{id}: {chat.title}")
         return self._grant((id, chat.id))
 
     def revoke(self, actor: str, grant_id: str) -> None:
         sql = "UPDATE service_grants SET revoked = 1 WHERE id = ? RETURNING 1"
-        if not self._store.all(sql, (ids.number(ids.GRANT, grant_id),)):
+        if not self.store.all(sql, (ids.number(ids.GRANT, grant_id),)):
             raise Refused("not-found", f"There is no Service Grant {clip(grant_id, 80)!r}. List the grants.")
-        self._store.audit(actor, "revoke_service", grant_id)
+        self.audit(actor, "revoke_service", grant_id)
 
     def grant_for(self, chat: Conversation) -> int | None:
         sql = "SELECT id FROM service_grants WHERE conversation = ? AND NOT revoked"
-        id: int | None = self._store.value(sql, (chat.id,))
+        id: int | None = self.store.value(sql, (chat.id,))
         return id
 
     def grants(self) -> list[ServiceGrant]:
         return [
-            self._grant(row) for row in self._store.all("SELECT id, conversation FROM service_grants WHERE NOT revoked")
+            self._grant(row) for row in self.store.all("SELECT id, conversation FROM service_grants WHERE NOT revoked")
         ]
 
     def _grant(self, row: tuple[Any, ...]) -> ServiceGrant:
         chat = self._conversations[row[1]]
         account = self[chat.scope]
-        return ServiceGrant(f"{ids.GRANT}{row[0]}", self._bots[account.bot].name, account.name, chat.name, chat.title)
+        return ServiceGrant(f"{ids.GRANT}{row[0]}", self.bots[account.bot].name, account.name, chat.name, chat.title)
 
     def _find(self, name: str) -> Account | None:
-        accounts = (Account(*row) for row in self._store.all("SELECT * FROM accounts WHERE name = ?", (name,)))
-        return next((account for account in accounts if not self._bots[account.bot].removed), None)
+        accounts = (Account(*row) for row in self.store.all(f"{_SELECT} WHERE name = ?", (name,)))
+        return next((account for account in accounts if not self.bots[account.bot].removed), None)

@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Mapping
 
+from ...engines.protocol import Role
 from ...errors import invalid
-from ...kernel.events import Events, SourceEvent, as_message
-from ...store.store import Store
+from ...kernel.calls import Caller, handles
+from ...kernel.events import SourceEvent, as_message
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
 from ...tools import ChannelRead
 from ...tools.messaging import ChannelInfo, ChannelLine
 from ...values import ids
@@ -13,7 +16,6 @@ from ...values.items import Message
 from ...values.text import clip
 from ..inbox.inbox import Inbox
 from ..inbox.policy import ChannelMode, Source, Wake
-from ..registry.bots import Bots
 from ..registry.sessions import Session
 from .accounts import Accounts
 from .conversations import Conversation, Conversations, Place
@@ -25,24 +27,15 @@ MAX_NAMES_SHOWN = 100
 _NEWEST: Position = (float("inf"), 0)
 
 
-class Channels:
-    def __init__(
-        self,
-        store: Store,
-        events: Events,
-        bots: Bots,
-        conversations: Conversations,
-        accounts: Accounts,
-        inbox: Inbox,
-        posts: Posts,
-    ) -> None:
-        self._store = store
-        self._events = events
-        self._bots = bots
-        self._conversations = conversations
-        self._accounts = accounts
-        self._inbox = inbox
-        self._posts = posts
+class Channels(Module):
+    """The commands for Channels, and the queries that read any conversation."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._conversations = kernel[Conversations]
+        self._accounts = kernel[Accounts]
+        self._inbox = kernel[Inbox]
+        self._posts = kernel[Posts]
 
     def add(
         self, actor: str, name: str, bots: Collection[str], humans: Collection[str], mode: ChannelMode | None
@@ -53,30 +46,30 @@ class Channels:
         place = self._conversations.ensure(Place.CHANNEL, 0, name)
         self._set_members(place, bots, humans, member=True)
         for bot in bots if mode else ():
-            self._inbox.policy.set_mode(self._bots.named(bot).id, place.id, mode)
-        self._store.audit(actor, "add_to_channel", f"{name}: {', '.join([*bots, *humans])}")
+            self._inbox.policy.set_mode(self.bots.named(bot).id, place.id, mode)
+        self.audit(actor, "add_to_channel", f"{name}: {', '.join([*bots, *humans])}")
 
     def leave(self, actor: str, name: str, bots: Collection[str], humans: Collection[str]) -> None:
         self._set_members(self._conversations.channel(name), bots, humans, member=False)
-        self._store.audit(actor, "leave_channel", f"{name}: {', '.join([*bots, *humans])}")
+        self.audit(actor, "leave_channel", f"{name}: {', '.join([*bots, *humans])}")
 
     def set_mode(self, actor: str, name: str, channel: str, mode: ChannelMode | None) -> None:
-        bot = self._bots.named(name).id
+        bot = self.bots.named(name).id
         self._inbox.policy.set_mode(bot, self._heard_in(bot, channel), mode)
-        self._store.audit(actor, "set_channel_mode", f"{name} in {channel}: {mode or 'default'}")
+        self.audit(actor, "set_channel_mode", f"{name} in {channel}: {mode or 'default'}")
 
     def set_wake_policy(
         self, actor: str, name: str, wakes: Mapping[Source, Wake], modes: Mapping[str, ChannelMode]
     ) -> bool:
-        bot = self._bots.named(name).id
+        bot = self.bots.named(name).id
         changed = self._inbox.policy.set_all(bot, wakes, {self._heard_in(bot, c): mode for c, mode in modes.items()})
         if changed:
             listed = ", ".join(f"{key}={value}" for key, value in [*wakes.items(), *modes.items()])
-            self._store.audit(actor, "set_wake_policy", f"{name}: {listed or 'defaults'}")
+            self.audit(actor, "set_wake_policy", f"{name}: {listed or 'defaults'}")
         return changed
 
     def all(self) -> list[ChannelInfo]:
-        rows = self._store.all("SELECT id FROM conversations WHERE kind = 'channel' ORDER BY name")
+        rows = self.store.all("SELECT id FROM conversations WHERE kind = 'channel' ORDER BY name")
         return [self._info(self._conversations[id], None) for (id,) in rows]
 
     def of_bot(self, bot: int, limit: int, cursor: str | None) -> Page[ChannelInfo]:
@@ -92,7 +85,7 @@ class Channels:
         return Page(page.items[::-1], page.cursor)
 
     def read_dm(self, name: str, human: str, limit: int) -> list[Message]:
-        place = self._conversations.find(Place.DM, self._bots.named(name).id, human)
+        place = self._conversations.find(Place.DM, self.bots.named(name).id, human)
         return (
             [self._as_revised(event) for event in reversed(self._before(place.id, None, _NEWEST, limit))]
             if place
@@ -108,46 +101,47 @@ class Channels:
         )
         return Page(tuple(lines), page.cursor)
 
-    def tools(self, session: Session) -> tuple[str, ...]:
-        return (ChannelRead.tool_name,) if session.source else ()
+    def _has_source(self, session: Session) -> bool:
+        return session.source is not None
 
-    def call(self, session: Session, tool: ChannelRead, causes: list[int]) -> Page[ChannelLine]:
-        """An Assignment reads only the conversation, and the thread, of the message that it was created for."""
-        event = self._events[session.source or 0]
+    @handles(ChannelRead, role=Role.ASSIGNMENT, offered=_has_source, replays=False)
+    def read_source(self, caller: Caller, tool: ChannelRead) -> Page[ChannelLine]:
+        """Read the conversation, and the thread, of the message that an Assignment was created for, and no other."""
+        event = self.events[caller.session.source]
         if tool.channel is not None or tool.thread_id is not None:
             raise invalid("channel", "and `thread_id` must be left out: you can read only where your work came from")
-        place = self._conversations.of_bot(session.bot, f"{ids.CONVERSATION}{event.conversation}")
+        place = self._conversations.of_bot(caller.bot_id, f"{ids.CONVERSATION}{event.conversation}")
         return self.read_lines(place.id, event.thread, tool)
 
     def replies(self, message_id: str, after: str | None, limit: int) -> list[Message]:
         """The replies to a message after the given one. Raises if there are none, and none can come."""
         event = self._posts.message(message_id)
-        replies = self._events.replies(event.id, ids.number(ids.EVENT, after), limit)
+        replies = self.events.replies(event.id, ids.number(ids.EVENT, after), limit)
         addressed = event.chain == event.id and self._conversations[event.conversation or 0].kind != Place.CHANNEL
-        if not replies and (refusal := self._inbox.unanswered(event.id, addressed=addressed)):
+        if not replies and (refusal := self._inbox.unanswered(event, addressed=addressed)):
             raise refusal
         return [as_message(reply) for reply in replies]
 
     def _before(self, conversation: int, thread: str | None, start: Position, limit: int) -> list[SourceEvent]:
         where = "kind = 'message' AND ?5 IS NULL" if thread is None else "thread = ?5"
         arm = f"SELECT placed, id FROM events WHERE conversation = ?1 AND {where} AND"
-        rows = self._store.all(
+        rows = self.store.all(
             f"{arm} placed = ?2 AND id < ?3 UNION ALL {arm} placed < ?2 ORDER BY placed DESC, id DESC LIMIT ?4",
             (conversation, *start, limit, thread),
         )
-        events = [self._events[id] for _, id in rows]
+        events = [self.events[id] for _, id in rows]
         # A thread of the profile's own is named for its first message, which was said before there was a thread.
-        first = self._events.get(ids.number(ids.EVENT, thread)) if len(events) < limit else None
+        first = self.events.get(ids.number(ids.EVENT, thread)) if len(events) < limit else None
         return [*events, first] if first and first.kind == "message" and first.conversation == conversation else events
 
     def _as_revised(self, event: SourceEvent) -> Message:
-        return as_message(event, self._events.latest_revision(event.id))
+        return as_message(event, self.events.latest_revision(event.id))
 
     def _set_members(
         self, place: Conversation, bots: Collection[str], humans: Collection[str], *, member: bool
     ) -> None:
         for bot in bots:
-            self._conversations.set_bot(place.id, self._bots.named(bot).id, member=member)
+            self._conversations.set_bot(place.id, self.bots.named(bot).id, member=member)
         for human in humans:
             self._conversations.set_human(place.id, human, member=member)
 
@@ -159,11 +153,11 @@ class Channels:
         return self._conversations.of_bot(bot, channel).id
 
     def _info(self, place: Conversation, limit: int | None = MAX_NAMES_SHOWN) -> ChannelInfo:
-        bots = [self._bots[bot] for bot in self._conversations.bots(place.id)[:limit]]
+        bots = [self.bots[bot] for bot in self._conversations.bots_in(place.id)[:limit]]
         return ChannelInfo(
             f"{ids.CONVERSATION}{place.id}",
             place.title,
             tuple(bot.name for bot in bots if not bot.removed),
-            tuple(self._conversations.humans(place.id)[:limit]),
+            tuple(self._conversations.humans_in(place.id)[:limit]),
             place.kind == Place.CHAT,
         )

@@ -6,8 +6,9 @@ from hashlib import blake2b
 from attrs import frozen
 
 from ...errors import Refused
-from ...store.caches import Remembered
-from ...store.store import Store
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
+from ...store.tables import Records
 from ...values import ids
 from ...values.text import clip
 
@@ -33,6 +34,8 @@ CREATE TABLE idempotency_keys (
 
 
 class Place(StrEnum):
+    """The kind of a conversation. `peers` is a DM between two bots, and `chat` is a provider's."""
+
     DM = "dm"
     PEERS = "peers"
     CHANNEL = "channel"
@@ -42,7 +45,7 @@ class Place(StrEnum):
 
 @frozen
 class Conversation:
-    """`title` is what people and bots call it."""
+    """A place where messages are said. `title` is what people and bots call it."""
 
     id: int
     kind: str
@@ -51,14 +54,21 @@ class Conversation:
     title: str
 
 
-class Conversations:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._by_id = Remembered(store, self._read)
-        self._by_name = Remembered(store, self._named)
+class Conversations(Module):
+    """The tables of conversations, their members and their idempotency keys."""
+
+    schema = SCHEMA
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.records = Records(self.store, "conversations", Conversation)
+
+    def last_id(self) -> int:
+        return self.records.last_id()
 
     def find(self, kind: Place, scope: int, name: str) -> Conversation | None:
-        return self._by_name[kind, scope, name]
+        sql = "SELECT id FROM conversations WHERE kind = ? AND scope = ? AND name = ?"
+        return self.records.get(self.store.value(sql, (kind, scope, name)))
 
     def ensure(
         self, kind: Place, scope: int, name: str, *, title: str | None = None, bots: tuple[int, ...] = ()
@@ -66,9 +76,8 @@ class Conversations:
         """The conversation, which begins with `bots` as its members if it is new."""
         if found := self.find(kind, scope, name):
             return found
-        del self._by_name[kind, scope, name]
-        id = self._store.next_id()
-        self._store.all("INSERT INTO conversations VALUES (?,?,?,?,?)", (id, kind, scope, name, title or name))
+        id = self.store.next_id()
+        self.records.insert(Conversation(id, kind, scope, name, title or name))
         for bot in bots:
             self.set_bot(id, bot, member=True)
         if kind == Place.DM:
@@ -76,7 +85,7 @@ class Conversations:
         return self[id]
 
     def __getitem__(self, id: int) -> Conversation:
-        return self._by_id[id]
+        return self.records[id]
 
     def channel(self, name: str) -> Conversation:
         if found := self.find(Place.CHANNEL, 0, name):
@@ -85,7 +94,7 @@ class Conversations:
 
     def of_bot(self, bot: int, name: str) -> Conversation:
         """A conversation of this bot's, by its id or a Channel's title. One that it is not in looks unknown."""
-        id = ids.number(ids.CONVERSATION, name) or self._store.value(
+        id = ids.number(ids.CONVERSATION, name) or self.store.value(
             "SELECT id FROM bot_members JOIN conversations ON id = conversation"
             " WHERE bot = ? AND title = ? AND (kind = 'channel' OR kind = 'chat')",
             (bot, name),
@@ -95,7 +104,7 @@ class Conversations:
         return self[id]
 
     def channels_of(self, bot: int, after: int, limit: int) -> list[Conversation]:
-        rows = self._store.all(
+        rows = self.store.all(
             "SELECT id FROM bot_members JOIN conversations ON id = conversation"
             " WHERE bot = ? AND conversation > ? AND (kind = 'channel' OR kind = 'chat') ORDER BY conversation LIMIT ?",
             (bot, after, limit),
@@ -108,31 +117,27 @@ class Conversations:
     def set_human(self, conversation: int, human: str, *, member: bool) -> None:
         self._set("human_members", "human", (conversation, human), member)
 
-    def bots(self, conversation: int) -> list[int]:
-        return [
-            bot for (bot,) in self._store.all("SELECT bot FROM bot_members WHERE conversation = ?", (conversation,))
-        ]
+    def bots_in(self, conversation: int) -> list[int]:
+        return [bot for (bot,) in self.store.all("SELECT bot FROM bot_members WHERE conversation = ?", (conversation,))]
 
-    def humans(self, conversation: int) -> list[str]:
-        rows = self._store.all("SELECT human FROM human_members WHERE conversation = ?", (conversation,))
+    def humans_in(self, conversation: int) -> list[str]:
+        rows = self.store.all("SELECT human FROM human_members WHERE conversation = ?", (conversation,))
         return [human for (human,) in rows]
 
     def has_bot(self, conversation: int, bot: int) -> bool:
-        return bool(
-            self._store.all("SELECT 1 FROM bot_members WHERE conversation = ? AND bot = ?", (conversation, bot))
-        )
+        return bool(self.store.all("SELECT 1 FROM bot_members WHERE conversation = ? AND bot = ?", (conversation, bot)))
 
     def has_human(self, conversation: int, human: str) -> bool:
         sql = "SELECT 1 FROM human_members WHERE conversation = ? AND human = ?"
-        return bool(self._store.all(sql, (conversation, human)))
+        return bool(self.store.all(sql, (conversation, human)))
 
     def knows_human(self, human: str) -> bool:
-        return bool(self._store.all("SELECT 1 FROM human_members WHERE human = ? LIMIT 1", (human,)))
+        return bool(self.store.all("SELECT 1 FROM human_members WHERE human = ? LIMIT 1", (human,)))
 
     def keyed(self, conversation: int, key: str, content: str | None = None) -> int | None:
         """The event that was stored under `key`. With `content`, it must have been the same."""
         sql = "SELECT event, digest FROM idempotency_keys WHERE conversation = ? AND key = ?"
-        for event, digest in self._store.all(sql, (conversation, key)):
+        for event, digest in self.store.all(sql, (conversation, key)):
             if content is not None and digest != _digest(content):
                 raise Refused(
                     "idempotency-conflict", "That idempotency key was used for another message. Use a new key."
@@ -142,21 +147,23 @@ class Conversations:
 
     def keep_key(self, conversation: int, key: str, event: int, content: str | None = None) -> None:
         digest = None if content is None else _digest(content)
-        self._store.all("INSERT OR IGNORE INTO idempotency_keys VALUES (?,?,?,?)", (conversation, key, event, digest))
+        sql = "INSERT OR IGNORE INTO idempotency_keys (conversation, key, event, digest) VALUES (?,?,?,?)"
+        self.store.all(sql, (conversation, key, event, digest))
 
-    def _read(self, id: int) -> Conversation:
-        [row] = self._store.all("SELECT * FROM conversations WHERE id = ?", (id,))
-        return Conversation(*row)
-
-    def _named(self, key: tuple[Place, int, str]) -> Conversation | None:
-        id = self._store.value("SELECT id FROM conversations WHERE kind = ? AND scope = ? AND name = ?", key)
-        return self[id] if id else None
+    def by_latest_message(self, before: int, limit: int) -> list[tuple[int, int]]:
+        """The id of each conversation, with that of its latest message or else its own, from the highest down."""
+        return self.store.all(
+            "WITH latest AS MATERIALIZED (SELECT id, coalesce((SELECT id FROM events WHERE kind = 'message'"
+            " AND conversation = conversations.id ORDER BY placed DESC, id DESC LIMIT 1), id) AS last"
+            " FROM conversations) SELECT id, last FROM latest WHERE last < ? ORDER BY last DESC LIMIT ?",
+            (before, limit),
+        )
 
     def _set(self, table: str, column: str, row: tuple[int, object], member: bool) -> None:
         if member:
-            self._store.all(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", row)
+            self.store.all(f"INSERT OR IGNORE INTO {table} (conversation, {column}) VALUES (?, ?)", row)
         else:
-            self._store.all(f"DELETE FROM {table} WHERE conversation = ? AND {column} = ?", row)
+            self.store.all(f"DELETE FROM {table} WHERE conversation = ? AND {column} = ?", row)
 
 
 def _digest(content: str) -> bytes:

@@ -2,16 +2,16 @@
 
 from hashlib import blake2b
 
-from ...kernel.events import Events, Provenance
+from ...kernel.events import Provenance
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
 from ...providers.protocol import InboundEdit, InboundEvent, InboundMessage
-from ...store.store import Store
 from ...values.items import Actor, ActorKind, Attachment, RevisionKind
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
-from ..registry.bots import Bots
 from .accounts import EXCHANGE_SECONDS, Account, Accounts
 from .conversations import Conversation, Conversations, Place
-from .outbox import message_key
+from .outbox_intent import message_key
 from .posts import Post, Posts
 from .revisions import Revisions
 
@@ -33,26 +33,18 @@ _UNHEARD = "unheard"
 _DROP_EARLY = "DELETE FROM early_revisions WHERE received < ? OR rowid <= (SELECT max(rowid) FROM early_revisions) - ?"
 
 
-class Ingress:
-    def __init__(
-        self,
-        store: Store,
-        events: Events,
-        bots: Bots,
-        conversations: Conversations,
-        accounts: Accounts,
-        inbox: Inbox,
-        posts: Posts,
-        revisions: Revisions,
-    ) -> None:
-        self._store = store
-        self._events = events
-        self._bots = bots
-        self._conversations = conversations
-        self._accounts = accounts
-        self._inbox = inbox
-        self._posts = posts
-        self._revisions = revisions
+class Ingress(Module):
+    """The way in for providers' events, with the table of revisions that came before their message."""
+
+    schema = SCHEMA
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._conversations = kernel[Conversations]
+        self._accounts = kernel[Accounts]
+        self._inbox = kernel[Inbox]
+        self._posts = kernel[Posts]
+        self._revisions = kernel[Revisions]
 
     def wants(self, name: str, message: InboundMessage) -> bool:
         """Whether `ingest` would store this message, and so whether its attachments are worth fetching."""
@@ -91,20 +83,20 @@ class Ingress:
     def _store_message(self, account: Account, message: InboundMessage, attachments: tuple[Attachment, ...]) -> None:
         chat, sender = self._accounts.chat(account, message.chat_id), message.sender
         quoted = self._conversations.keyed(chat.id, message_key(message.reply_to)) if message.reply_to else None
-        parent = self._events.get(quoted or 0)
+        parent = self.events.get(quoted or 0)
         origin = self._continued(chat, f"{account.name}:{sender.id}") if sender.is_bot else None
         post = Post(
             Actor(f"{account.name}:{sender.id}", ActorKind.BOT if sender.is_bot else ActorKind.HUMAN),
             message.text,
             attachments,
-            (self._bots[account.bot].name,) if message.mentioned else (),
+            (self.bots[account.bot].name,) if message.mentioned else (),
             sender=sender.name,
             direct=message.direct,
-            placed=message.at or self._store.now(),
+            placed=message.at or self.store.now(),
             thread=message.thread_id,
             message_id=message.message_id,
         )
-        event = self._posts.store(chat, post, origin, parent, account.bot)
+        event = self._posts.put(chat, post, origin, parent, account.bot)
         self._conversations.keep_key(chat.id, message_key(message.message_id), event.id)
         source = Source.DM if message.direct else Source.MENTION if message.mentioned else Source.CHANNEL
         self._inbox.announce(event, {account.bot: source}, channel=None if message.direct else chat.id)
@@ -113,17 +105,18 @@ class Ingress:
                 self._revise(account, chat, event.id, *revision)
 
     def _keep_early(self, account: Account, event: InboundEvent, revision: tuple[str, float, bool, str]) -> None:
-        now = self._store.now()
-        self._store.all(_DROP_EARLY, (now - EARLY_SECONDS, MAX_EARLY - 1))
+        now = self.store.now()
+        self.store.all(_DROP_EARLY, (now - EARLY_SECONDS, MAX_EARLY - 1))
         row = (account.id, event.chat_id, event.message_id, now, *revision)
-        self._store.all("INSERT INTO early_revisions VALUES (?,?,?,?,?,?,?,?)", row)
+        columns = "account, chat, message, received, kind, placed, mentioned, text"
+        self.store.all(f"INSERT INTO early_revisions ({columns}) VALUES (?,?,?,?,?,?,?,?)", row)
 
     def _was_unheard(self, account: Account, event: InboundEvent) -> bool:
         sql = "SELECT 1 FROM early_revisions WHERE (account, chat, message, kind) = (?,?,?,?)"
-        return bool(self._store.all(sql, (account.id, event.chat_id, event.message_id, _UNHEARD)))
+        return bool(self.store.all(sql, (account.id, event.chat_id, event.message_id, _UNHEARD)))
 
     def _take_early(self, account: Account, message: InboundMessage) -> list[tuple[str, float, bool, str]]:
-        return self._store.all(
+        return self.store.all(
             "DELETE FROM early_revisions WHERE (account, chat, message) = (?,?,?)"
             " RETURNING kind, placed, mentioned, text",
             (account.id, message.chat_id, message.message_id),
@@ -133,10 +126,10 @@ class Ingress:
         """A provider carries no chain, so another bot's message continues a recent exchange with ours."""
         last = self._posts.last_in(chat)
         is_ours = last is not None and "message_id" not in last.details
-        ours = last if is_ours else self._events.get(last.cause or 0) if last else None
+        ours = last if is_ours else self.events.get(last.cause or 0) if last else None
         if last is None:  # It may answer in a new chat each time, as a ticket system does.
-            ours = self._events.get(self._accounts.last_reply_to_bot(sender))
-        if ours is None or ours.at < self._store.now() - EXCHANGE_SECONDS:
+            ours = self.events.get(self._accounts.last_reply_to_bot(sender))
+        if ours is None or ours.at < self.store.now() - EXCHANGE_SECONDS:
             return None
         return Provenance(ours.id, None, ours.chain, ours.hops + 1)
 
@@ -145,7 +138,7 @@ class Ingress:
     ) -> None:
         # A revision has no id of its own, so a redelivered one is known by what it says.
         said = blake2b(f"{placed!r}{text}".encode(), digest_size=16).hexdigest() if kind == RevisionKind.EDIT else ""
-        key, message = f"{kind}:{id}:{said}", self._events.get(id)
+        key, message = f"{kind}:{id}:{said}", self.events.get(id)
         if message is None or self._conversations.keyed(chat.id, key):
             return
         if (

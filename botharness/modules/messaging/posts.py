@@ -6,14 +6,15 @@ from attrs import astuple, evolve, frozen
 
 from ...errors import Refused, invalid
 from ...kernel.effects import Replied
-from ...kernel.events import Events, Kind, Provenance, SourceEvent, as_message
-from ...store.store import Store
+from ...kernel.events import Kind, Provenance, SourceEvent, as_message
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
+from ...kernel.rows import Row
 from ...values import ids
 from ...values.items import Actor, ActorKind, Attachment
 from ...values.text import clip
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Draft, Source
-from ..registry.bots import Bots
 from .conversations import Conversation, Conversations, Place
 from .outbox import Outbox
 
@@ -34,21 +35,19 @@ class Post:
     message_id: str | None = None
 
 
-class Posts:
-    def __init__(
-        self, store: Store, events: Events, bots: Bots, conversations: Conversations, inbox: Inbox, outbox: Outbox
-    ) -> None:
-        self._store = store
-        self._events = events
-        self._bots = bots
-        self._conversations = conversations
-        self._inbox = inbox
-        self._outbox = outbox
+class Posts(Module):
+    """The commands that say something, for Humans, bots, the application and its machines."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._conversations = kernel[Conversations]
+        self._inbox = kernel[Inbox]
+        self._outbox = kernel[Outbox]
 
     # From Humans and the application
 
     def send_dm(self, name: str, post: Post) -> str:
-        bot = self._bots.named(name).id
+        bot = self.bots.named(name).id
         return self._once(self._conversations.ensure(Place.DM, bot, post.actor.id, bots=(bot,)), post, {bot: Source.DM})
 
     def post(self, channel: str, post: Post, reply_to: str | None) -> str:
@@ -61,15 +60,23 @@ class Posts:
 
     def emit(self, post: Post, bots: Collection[str] | None) -> str:
         """An event from the application. With no `bots`, it reaches those whose Inbox Triggers ask for it."""
-        audience = {self._bots.named(name).id: Source.SYSTEM for name in (self._bots.names() if bots is None else bots)}
+        audience = {self.bots.named(name).id: Source.SYSTEM for name in (self.bots.names() if bots is None else bots)}
         place = self._conversations.ensure(Place.SYSTEM, 0, post.actor.id)
         return self._once(place, post, audience, invited=bots is not None)
+
+    def say(self, row: Row, text: str, bot: int) -> SourceEvent:
+        place = self._conversations.ensure(Place.SYSTEM, 0, row.lifecycle.name)
+        origin = Provenance.after(self.events[row.root]) if row.root else None
+        origin = origin and evolve(origin, root=row.root)
+        event = self.put(place, Post(Actor(row.public_id, ActorKind.SYSTEM), text), origin, None, None)
+        self._inbox.announce(event, {bot: Source.SYSTEM} if bot else {})
+        return event
 
     # From bots
 
     def reply(self, bot: int, text: str, origin: Provenance) -> SourceEvent:
         """Reply where the work began, by the route captured then."""
-        parent = self._events[origin.root or 0]
+        parent = self.events[origin.root or 0]
         place = self._conversations[parent.conversation or 0]
         if place.kind == Place.CHANNEL and not self._conversations.has_bot(place.id, bot):
             raise Refused("not-a-member", f"You are no longer in {place.title!r}, so you cannot reply there.")
@@ -77,7 +84,7 @@ class Posts:
 
     def send_bot_dm(self, bot: int, to: str, text: str, origin: Provenance) -> SourceEvent:
         kind, _, name = to.partition(":") if to.startswith(("human:", "bot:")) else ("", "", to)
-        peer = None if kind == "human" else self._bots.find(name)
+        peer = None if kind == "human" else self.bots.find(name)
         human = kind != "bot" and self._conversations.knows_human(name)
         if peer and human:
             raise invalid("to", f"names both a Human and a bot. Say human:{name} or bot:{name}")
@@ -99,12 +106,12 @@ class Posts:
     # Shared
 
     def message(self, id: str, place: Conversation | None = None) -> SourceEvent:
-        event = self._events.get(ids.number(ids.EVENT, id))
+        event = self.events.get(ids.number(ids.EVENT, id))
         if event is None or event.kind != Kind.MESSAGE or (place and event.conversation != place.id):
             raise Refused("not-found", f"There is no message {clip(id, 80)!r} here. Use the id that sending returned.")
         return event
 
-    def store(
+    def put(
         self,
         place: Conversation,
         post: Post,
@@ -123,7 +130,7 @@ class Posts:
             "attachments": [astuple(attachment) for attachment in post.attachments],
             "message_id": post.message_id,
         }
-        event = self._events.add(
+        event = self.events.add(
             Kind.MESSAGE,
             bot,
             post.actor,
@@ -137,13 +144,13 @@ class Posts:
             details=details,
         )
         if parent:
-            self._store.effects.append(Replied(as_message(event)))
+            self.store.effects.append(Replied(as_message(event)))
         return event
 
     def last_in(self, place: Conversation) -> SourceEvent | None:
         sql = "SELECT id FROM events WHERE kind = 'message' AND conversation = ? ORDER BY placed DESC, id DESC LIMIT 1"
-        id = self._store.value(sql, (place.id,))
-        return self._events[id] if id else None
+        id = self.store.value(sql, (place.id,))
+        return self.events[id] if id else None
 
     def _once(
         self,
@@ -160,7 +167,7 @@ class Posts:
         )
         id = None if post.key is None else self._conversations.keyed(place.id, post.key, content)
         if id is None:
-            event = self.store(place, post, None, parent, place.scope if place.kind == Place.DM else None)
+            event = self.put(place, post, None, parent, place.scope if place.kind == Place.DM else None)
             self._inbox.announce(event, audience, invited=invited)
             id = event.id
             if post.key is not None:
@@ -177,19 +184,19 @@ class Posts:
         parent: SourceEvent | None = None,
         mentions: tuple[str, ...] = (),
     ) -> SourceEvent:
-        name, policy = self._bots[bot].name, self._inbox.policy
+        name, policy = self.bots[bot].name, self._inbox.policy
         post = Post(Actor(name, ActorKind.BOT), text, mentions=mentions)
         audience = self._audience(place, post, parent, bot)
         if policy.rules.forbid:
-            to = self._bots[next(iter(audience))].name if place.kind == Place.PEERS else place.title
+            to = self.bots[next(iter(audience))].name if place.kind == Place.PEERS else place.title
             policy.permit(Draft(name, to, text, parent is not None))
         if audience:
             origin = evolve(origin, hops=origin.hops + 1)
         if place.kind == Place.CHAT:
             last = self.last_in(place)
-            placed = max(self._store.now(), last.placed if last else 0.0)
+            placed = max(self.store.now(), last.placed if last else 0.0)
             post = evolve(post, placed=placed, thread=parent.thread if parent else None)
-        event = self.store(place, post, origin, parent, bot, policy.revision)
+        event = self.put(place, post, origin, parent, bot, policy.revision)
         if place.kind == Place.CHAT:
             self._outbox.enqueue(bot, place, event)
         self._inbox.announce(event, audience, channel=place.id if place.kind == Place.CHANNEL else None)
@@ -202,10 +209,10 @@ class Posts:
         if place.kind != Place.CHANNEL:
             if post.mentions:
                 raise invalid("mentions", "can be used only in the profile's own Channels")
-            peers = self._conversations.bots(place.id) if place.kind == Place.PEERS else ()
+            peers = self._conversations.bots_in(place.id) if place.kind == Place.PEERS else ()
             return {bot: Source.DM for bot in peers if bot != author}
         members = {
-            self._bots[bot].name: bot for bot in self._conversations.bots(place.id) if not self._bots[bot].removed
+            self.bots[bot].name: bot for bot in self._conversations.bots_in(place.id) if not self.bots[bot].removed
         }
         for name in post.mentions:
             if name not in members and not self._conversations.has_human(place.id, name):

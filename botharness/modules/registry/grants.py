@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Refused
-from ...store.store import Store
+from ...kernel.bots import Bot
+from ...kernel.module import Module
 from ...values import ids
 from ...values.sessions import WorkspaceGrant
 from ...values.text import clip
-from .bots import Bots
 
 SCHEMA = """
 CREATE TABLE grants (
@@ -22,34 +22,40 @@ CREATE UNIQUE INDEX grants_in_force ON grants (bot, folder, write, shell, networ
 _SELECT = "SELECT id, bot, folder, write, shell, network, unconfined_shell FROM grants"
 
 
-class Grants:
-    def __init__(self, store: Store, bots: Bots) -> None:
-        self._store = store
-        self._bots = bots
+class Grants(Module):
+    """The table of Workspace Grants."""
+
+    schema = SCHEMA
+    numbered = ("grants",)
+
+    def bot_removed(self, actor: str, bot: Bot) -> None:
+        for grant in self.in_force(bot.id):
+            self.revoke(actor, grant.id)
 
     def grant(self, actor: str, bot: int, folder: str, rights: tuple[bool, bool, bool, bool]) -> WorkspaceGrant:
         """`rights` is write, shell, network and unconfined shell. The same grant twice is one grant."""
-        self._store.all(
-            "INSERT OR IGNORE INTO grants VALUES (?,?,?,?,?,?,?,0)", (self._store.next_id(), bot, folder, *rights)
+        is_new = self.store.writes(
+            "INSERT OR IGNORE INTO grants (id, bot, folder, write, shell, network, unconfined_shell)"
+            " VALUES (?,?,?,?,?,?,?)",
+            (self.store.next_id(), bot, folder, *rights),
         )
-        is_new = self._store.connection.changes()
-        [row] = self._store.all(
+        [row] = self.store.all(
             f"{_SELECT} WHERE (bot, folder, write, shell, network, unconfined_shell) = (?,?,?,?,?,?) AND NOT revoked",
             (bot, folder, *rights),
         )
         if is_new:
-            self._store.audit(actor, "grant_workspace", repr(self._value(row)))
+            self.audit(actor, "grant_workspace", repr(self._value(row)))
         return self._value(row)
 
     def revoke(self, actor: str, grant_id: str) -> None:
-        if not self._store.all(
+        if not self.store.all(
             "UPDATE grants SET revoked = 1 WHERE id = ? RETURNING 1", (ids.number(ids.GRANT, grant_id),)
         ):
             raise Refused("not-found", f"There is no Workspace Grant {clip(grant_id, 80)!r}. List the grants.")
-        self._store.audit(actor, "revoke_workspace", grant_id)
+        self.audit(actor, "revoke_workspace", grant_id)
 
     def in_force(self, bot: int) -> tuple[WorkspaceGrant, ...]:
-        return tuple(map(self._value, self._store.all(f"{_SELECT} WHERE bot = ? AND NOT revoked ORDER BY id", (bot,))))
+        return tuple(map(self._value, self.store.all(f"{_SELECT} WHERE bot = ? AND NOT revoked ORDER BY id", (bot,))))
 
     def named(self, bot: int, name: str) -> int:
         """The grant in force with this id or, if only one has it, this folder."""
@@ -65,19 +71,19 @@ class Grants:
 
     def folder(self, id: int | None) -> Path:
         """The folder of a grant that is still in force."""
-        folder = self._store.value("SELECT folder FROM grants WHERE id = ? AND NOT revoked", (id,))
+        folder = self.store.value("SELECT folder FROM grants WHERE id = ? AND NOT revoked", (id,))
         if folder is None:
             raise Refused("grant-required", "That Assignment has no Workspace Grant in force. A Human can grant one.")
         return Path(folder)
 
     def __getitem__(self, id: int) -> WorkspaceGrant:
-        return self._value(self._store.all(f"{_SELECT} WHERE id = ?", (id,))[0])
+        return self._value(self.store.all(f"{_SELECT} WHERE id = ?", (id,))[0])
 
     def _value(self, row: tuple[Any, ...]) -> WorkspaceGrant:
         id, bot, folder, write, shell, network, unconfined_shell = row
         return WorkspaceGrant(
             id=f"{ids.GRANT}{id}",
-            bot=self._bots[bot].name,
+            bot=self.bots[bot].name,
             folder=Path(folder),
             write=bool(write),
             shell=bool(shell),

@@ -1,18 +1,25 @@
 """Which Memory Repository each bot has, who may use it, and the persona that each Session froze from it."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...engines.protocol import Role
 from ...errors import Refused
-from ...kernel.effects import UseMemory
-from ...memory import Caller, MemoryAccess, MemoryRepository, tools_for
-from ...store.caches import Remembered
-from ...store.store import Store
+from ...kernel.bots import Bot
+from ...kernel.calls import Caller, Handler
+from ...kernel.effects import MemoryUse
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
+from ...kernel.retention import Doomed
+from ...memory import Caller as MemoryCaller
+from ...memory import MemoryAccess, MemoryRepository, tools_for
+from ...store.store import Cache
 from ...tools import Tool
+from ...tools.memory import MEMORY_TOOLS, Mutation
 from ...values import ids
 from ...values.items import Actor, ActorKind
-from .bots import Bots
 from .sessions import Session
 
 SCHEMA = """
@@ -21,29 +28,40 @@ CREATE TABLE personas (session INTEGER PRIMARY KEY, text TEXT) STRICT;
 """
 
 
-class Memories:
-    def __init__(self, store: Store, bots: Bots) -> None:
-        self._store = store
-        self._bots = bots
-        self._of_bot = Remembered(store, self._read)
+class Memories(Module):
+    """The tables of attached Memories and frozen personas, and the handler of Memory's tools."""
+
+    schema = SCHEMA
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self._of_bot = Cache(self.store, "SELECT repository, folder FROM memories WHERE bot = ?", _repository)
+
+    def handlers(self) -> Iterator[Handler]:
+        for role in Role:
+            for tool in MEMORY_TOOLS:
+                yield Handler(tool, role, self._call, partial(self._offers, tool), replays=False)
+
+    def bot_removed(self, actor: str, bot: Bot) -> None:
+        self._detach(actor, bot)
+
+    def prune(self, doomed: Doomed) -> None:
+        doomed.delete("personas", "session", doomed.sessions)
 
     def attach(self, actor: str, name: str, repository: MemoryRepository) -> None:
-        bot = self._bots.named(name).id
+        bot = self.bots.named(name).id
         attached = self.of_bot(bot)
         if attached and attached.id != repository.id:
             raise already_attached(name, attached)
         if attached != repository:
-            self._store.all(
-                "INSERT OR REPLACE INTO memories VALUES (?,?,?)", (bot, repository.id, str(repository.folder))
+            self.store.all(
+                "INSERT OR REPLACE INTO memories (bot, repository, folder) VALUES (?,?,?)",
+                (bot, repository.id, str(repository.folder)),
             )
-            self._of_bot.pop(bot, None)
-            self._store.audit(actor, "attach_memory", f"{name}: {repository.folder}")
+            self.audit(actor, "attach_memory", f"{name}: {repository.folder}")
 
     def detach(self, actor: str, name: str) -> None:
-        bot = self._bots.named(name).id
-        if self._store.all("DELETE FROM memories WHERE bot = ? RETURNING 1", (bot,)):
-            self._of_bot.pop(bot, None)
-            self._store.audit(actor, "detach_memory", name)
+        self._detach(actor, self.bots.named(name))
 
     def of_bot(self, bot: int) -> MemoryRepository | None:
         return self._of_bot[bot]
@@ -51,28 +69,16 @@ class Memories:
     def required(self, bot: int) -> MemoryRepository:
         if repository := self.of_bot(bot):
             return repository
-        raise Refused("memory-not-attached", f"{self._bots[bot].name!r} has no Memory. Go on without it.")
+        raise Refused("memory-not-attached", f"{self.bots[bot].name!r} has no Memory. Go on without it.")
 
     def all(self) -> set[MemoryRepository]:
-        return {self.required(bot) for (bot,) in self._store.all("SELECT bot FROM memories")}
-
-    def tools(self, session: Session) -> tuple[str, ...]:
-        access = _access(session) if self.of_bot(session.bot) else None
-        return tuple([tool.tool_name for tool in tools_for(access)])
-
-    def call(self, session: Session, tool: Tool[Any], causes: list[int]) -> UseMemory:
-        """The Memory Service authorizes the call again, after its listeners have had their say."""
-        actor = Actor(f"{ids.SESSION}{session.id}", ActorKind.ASSIGNMENT)
-        if session.role == Role.ORCHESTRATOR:
-            actor = Actor(self._bots[session.bot].name, ActorKind.BOT)
-        caller = Caller(actor, access=_access(session), cause=",".join(f"{ids.EVENT}{id}" for id in causes[:10]))
-        return UseMemory(self.required(session.bot), tool, caller)
+        return {self.required(bot) for (bot,) in self.store.all("SELECT bot FROM memories")}
 
     def persona(self, session: Session) -> tuple[str | None, MemoryRepository | None]:
         """The Session's frozen persona; or, if it is yet to be frozen, where to read it from."""
         if not session.has_persona:
             return None, None
-        for (text,) in self._store.all("SELECT text FROM personas WHERE session = ?", (session.id,)):
+        for (text,) in self.store.all("SELECT text FROM personas WHERE session = ?", (session.id,)):
             return text, None
         if repository := self.of_bot(session.bot):
             return None, repository
@@ -80,13 +86,33 @@ class Memories:
 
     def freeze_persona(self, session: int, text: str | None) -> str | None:
         """The first text stands. It is returned, whichever it was."""
-        self._store.all("INSERT OR IGNORE INTO personas VALUES (?, ?)", (session, text))
-        frozen: str | None = self._store.value("SELECT text FROM personas WHERE session = ?", (session,))
+        self.store.all("INSERT OR IGNORE INTO personas (session, text) VALUES (?, ?)", (session, text))
+        frozen: str | None = self.store.value("SELECT text FROM personas WHERE session = ?", (session,))
         return frozen
 
-    def _read(self, bot: int) -> MemoryRepository | None:
-        rows = self._store.all("SELECT repository, folder FROM memories WHERE bot = ?", (bot,))
-        return MemoryRepository(id=rows[0][0], folder=Path(rows[0][1])) if rows else None
+    def _detach(self, actor: str, bot: Bot) -> None:
+        if self.store.writes("DELETE FROM memories WHERE bot = ?", (bot.id,)):
+            self.audit(actor, "detach_memory", bot.name)
+
+    def _offers(self, tool: type[Tool[Any]], session: Session) -> bool:
+        return self._of_bot[session.bot] is not None and tool in tools_for(_access(session))
+
+    def _call(self, caller: Caller, tool: Tool[Any]) -> MemoryUse:
+        """Authorize a call. The Memory Service does so again, after its listeners have had their say."""
+        session: Session = caller.session
+        actor = Actor(f"{ids.SESSION}{session.id}", ActorKind.ASSIGNMENT)
+        if session.role == Role.ORCHESTRATOR:
+            actor = Actor(caller.bot, ActorKind.BOT)
+        cause = ",".join(f"{ids.EVENT}{id}" for id in caller.causes()[:10])
+        # Git cannot commit with the ledger, so a mutation is recorded first, under a key that Git then honours.
+        key = caller.replay_key() if isinstance(tool, Mutation) else None
+        return MemoryUse(
+            self.required(session.bot), tool, MemoryCaller(actor, access=_access(session), cause=cause, key=key)
+        )
+
+
+def _repository(rows: list[Any]) -> MemoryRepository | None:
+    return MemoryRepository(id=rows[0][0], folder=Path(rows[0][1])) if rows else None
 
 
 def already_attached(bot: str, attached: MemoryRepository) -> Refused:

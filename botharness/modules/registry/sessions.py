@@ -1,12 +1,13 @@
 """Session Ownership: whose each root Session is, and what it was created with."""
 
 import json
-from operator import attrgetter
 
-from attrs import fields, frozen
+from attrs import frozen
 
-from ...store.caches import Remembered
-from ...store.store import Store
+from ...kernel.kernel import Kernel
+from ...kernel.module import Module
+from ...kernel.retention import Doomed, PrunePlan
+from ...store.tables import Records
 from ...values import ids
 
 SCHEMA = """
@@ -19,7 +20,7 @@ CREATE TABLE sessions (
 
 @frozen
 class Session:
-    """`purpose` is its first request, `workspace` a Workspace Grant, and `memory` its access to Memory.
+    """A root Session. `purpose` is its first request, `workspace` a Workspace Grant, and `memory` its access to Memory.
 
     `source` is the message whose conversation it may read. It `has_persona` if its bot had Memory when it was created.
     """
@@ -41,24 +42,33 @@ class Session:
         return tuple(json.loads(self.dependencies)) if self.dependencies else ()
 
 
-_values = attrgetter(*(field.name for field in fields(Session)))
+class Sessions(Module):
+    """The table of Sessions."""
 
+    schema = SCHEMA
+    numbered = ("sessions",)
 
-class Sessions:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._insert = store.inserts("sessions", "INSERT INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?)")
-        self._by_id = Remembered(store, self._read)
-        self.named = Remembered[str, Session](store, lambda name: self[ids.number(ids.SESSION, name)]).__getitem__
-        """By the public id that an engine uses."""
-
-    def add(self, session: Session) -> None:
-        self._insert(_values(session))
-        self._by_id[session.id] = session
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.records = Records(self.store, "sessions", Session)
 
     def __getitem__(self, id: int) -> Session:
-        return self._by_id[id]
+        return self.records[id]
 
-    def _read(self, id: int) -> Session:
-        [row] = self._store.all("SELECT * FROM sessions WHERE id = ?", (id,))
-        return Session(*row)
+    def named(self, session_id: str) -> Session:
+        """The Session with the public id that an engine uses."""
+        return self.records[ids.number(ids.SESSION, session_id)]
+
+    def of_role(self, role: str) -> set[str]:
+        """The public id of every Session that has this role."""
+        return {f"{ids.SESSION}{id}" for (id,) in self.store.all("SELECT id FROM sessions WHERE role = ?", (role,))}
+
+    def plan_prune(self, plan: PrunePlan) -> None:
+        for session, chain in plan.rows(
+            "SELECT s.id, chain FROM sessions s JOIN events e ON e.id IN (purpose, source)"
+        ):
+            plan.sessions.add(session)
+            plan.tie(session, chain)
+
+    def prune(self, doomed: Doomed) -> None:
+        doomed.delete("sessions", "id", doomed.sessions)

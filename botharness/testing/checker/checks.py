@@ -5,10 +5,10 @@ from importlib.resources import files
 
 from attrs import frozen
 
-from ...machines import MACHINES
+from ...kernel.module import Module
 from . import scopes as known_scopes
-from .coverage import Coverage
-from .model import Model
+from .coverage import Coverage, models
+from .model import Model, with_modules
 from .searches import Explored, Progress, Sampled, explore, sample
 from .steps import Scope
 from .stories import explain
@@ -23,12 +23,16 @@ Stage = Callable[[str, int | None], Progress]
 
 @frozen(kw_only=True)
 class Verdict:
-    """What a check found. A stage after the first failure is not run."""
+    """What a check found. A stage after the first failure is not run.
+
+    `searched` is what the searches reached by themselves, and `coverage` adds what the stored traces replay.
+    """
 
     flaws: list[str]
     traces: int
     sampled: Sampled | None
     explored: list[Explored]
+    searched: Coverage
     coverage: Coverage
     failure: Failure | None
 
@@ -62,25 +66,41 @@ def first_failure(traces: Iterable[Trace], model: type[Model], progress: Progres
 def check(
     model: type[Model] = Model,
     *,
+    modules: Sequence[type[Module]] = (),
     quick: bool = False,
     seed: int = 0,
     scopes: Sequence[Scope] | None = None,
     stage: Stage = lambda _name, _size: lambda _: None,
 ) -> Verdict:
-    """Check a model. The same arguments give the same verdict."""
-    found = [flaw for machine in MACHINES.values() for flaw in flaws(machine)]
+    """Check a model, with an application's `modules` if any. The same arguments give the same verdict.
+
+    With modules, the coverage is that of their machines, and the scopes are made of their moves.
+    """
+    model = with_modules(model, modules)
+    machines = models(model.modules)
+    found = [flaw for machine in machines for flaw in flaws(machine)]
     traces, runs = stored_traces(), QUICK_RUNS if quick else FULL_RUNS
+    if scopes is None:
+        scopes = known_scopes.own(quick=quick) if model.modules else known_scopes.QUICK if quick else known_scopes.FULL
     sampled, explored = None, []
-    with Coverage().recording() as coverage:
+    with Coverage(machines).recording() as coverage:
         if failure := first_failure(traces, model, stage("Stored traces", len(traces))):
             failure = shortest(failure)
-        else:
+    with Coverage(machines).recording() as searched:
+        if failure is None:
             sampled = sample(model, runs=runs, seed=seed, progress=stage("Random search", runs))
             failure = sampled.failure
-        for scope in (known_scopes.QUICK if quick else known_scopes.FULL) if scopes is None else scopes:
+        for scope in scopes:
             if failure is None:
                 explored.append(explore(scope, model, progress=stage(f"Exhausting: {scope.name}", None)))
                 failure = explored[-1].failure
+    coverage.seen |= searched.seen
     return Verdict(
-        flaws=found, traces=len(traces), sampled=sampled, explored=explored, coverage=coverage, failure=failure
+        flaws=found,
+        traces=len(traces),
+        sampled=sampled,
+        explored=explored,
+        searched=searched,
+        coverage=coverage,
+        failure=failure,
     )

@@ -1,100 +1,103 @@
 """Which declared edges a run fired, and which way each guard went."""
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import partial, wraps
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from attrs import define, field
 
-from ...machines import MACHINES, Edge, Lifecycle, Rule
-from ...store.rows import Row
+from ...kernel.life import Life
+from ...kernel.module import Module
+from ...machines import Edge, Lifecycle, Rule
+from ...machines.host import HOST
+from ...modules import BUILT_IN
 
 
-class Firing(NamedTuple):
+class EdgeUse(NamedTuple):
     """One edge of a table, for one of its triggers and one of its sources. `rule` is its place in the table."""
 
-    machine: str
+    machine: Lifecycle
     rule: int
     trigger: str
     source: str
 
     def __str__(self) -> str:
-        edge = MACHINES[self.machine].rules[self.rule]
+        edge = self.machine.rules[self.rule]
         assert isinstance(edge, Edge)
         guards = "".join([*(f" if {guard}" for guard in edge.when), *(f" unless {guard}" for guard in edge.unless)])
-        return f"{self.machine}: {self.source} --{self.trigger}{guards}--> {edge.dest or self.source}"
+        return f"{self.machine.name}: {self.source} --{self.trigger}{guards}--> {edge.dest or self.source}"
 
 
-class Answer(NamedTuple):
-    machine: str
+class GuardAnswer(NamedTuple):
+    """One of the two ways that a guard can go."""
+
+    machine: Lifecycle
     guard: str
     holds: bool
 
     def __str__(self) -> str:
-        return f"{self.machine}: {self.guard} is {str(self.holds).lower()}"
+        return f"{self.machine.name}: {self.guard} is {str(self.holds).lower()}"
 
 
-def firings() -> list[Firing]:
-    return [
-        Firing(machine.name, n, trigger, source)
-        for machine in MACHINES.values()
-        for n, rule in enumerate(machine.rules)
-        if isinstance(rule, Edge)
-        for trigger in rule.triggers
-        for source in rule.sources
-    ]
-
-
-def answers() -> list[Answer]:
-    return [Answer(m.name, guard, holds) for m in MACHINES.values() for guard in m.guards for holds in (True, False)]
-
-
-def row_type(machine: Lifecycle) -> type[Row]:
-    """The class whose methods are this machine's guards and actions."""
-    # attrs makes a class with slots anew, and the first one lingers among the subclasses.
-    current = (cls for cls in Row.__subclasses__() if getattr(sys.modules[cls.__module__], cls.__name__, None) is cls)
-    found: type[Row] = next(cls for cls in current if cls.lifecycle is machine)
-    return found
+def models(modules: Sequence[type[Module]] = ()) -> dict[Lifecycle, type]:
+    """The machines of these modules, or else the built-in ones, each with the class that has its guards and actions."""
+    found: dict[Lifecycle, type] = {row.lifecycle: row for module in modules or BUILT_IN for row in module.rows}
+    return found if modules else found | {HOST: Life}
 
 
 @define
 class Coverage:
-    seen: set[Firing | Answer] = field(factory=set)
+    """The edges and guard answers that were `seen` of some machines."""
+
+    machines: dict[Lifecycle, type] = field(factory=models)
+    seen: set[EdgeUse | GuardAnswer] = field(factory=set)
 
     @property
-    def unfired(self) -> list[Firing]:
-        return [firing for firing in firings() if firing not in self.seen]
+    def edges(self) -> list[EdgeUse]:
+        return [
+            EdgeUse(machine, n, str(trigger), source)
+            for machine in self.machines
+            for n, rule in enumerate(machine.rules)
+            if isinstance(rule, Edge)
+            for trigger in rule.triggers
+            for source in rule.sources
+        ]
 
     @property
-    def unheard(self) -> list[Answer]:
-        return [answer for answer in answers() if answer not in self.seen]
+    def answers(self) -> list[GuardAnswer]:
+        return [GuardAnswer(m, guard, holds) for m in self.machines for guard in m.guards for holds in (True, False)]
+
+    @property
+    def unfired(self) -> list[EdgeUse]:
+        return [edge for edge in self.edges if edge not in self.seen]
+
+    @property
+    def unheard(self) -> list[GuardAnswer]:
+        return [answer for answer in self.answers if answer not in self.seen]
 
     @contextmanager
     def recording(self) -> Iterator["Coverage"]:
         """Watch every kernel of this process."""
         with ExitStack() as stack:
-            for machine in MACHINES.values():
+            for machine, cls in self.machines.items():
                 places = {id(rule): n for n, rule in enumerate(machine.rules)}
-                machine.observers.append(observer := partial(self._note_rule, machine.name, places))
+                machine.observers.append(observer := partial(self._note_rule, machine, places))
                 stack.callback(machine.observers.remove, observer)
-                cls = row_type(machine)
                 for guard in machine.guards:
-                    stack.enter_context(
-                        patch.object(cls, guard, self._noting(machine.name, guard, getattr(cls, guard)))
-                    )
+                    stack.enter_context(patch.object(cls, guard, self._noting(machine, guard, getattr(cls, guard))))
             yield self
 
-    def _note_rule(self, machine: str, places: dict[int, int], rule: Rule, trigger: str, source: str) -> None:
+    def _note_rule(self, machine: Lifecycle, places: dict[int, int], rule: Rule, trigger: str, source: str) -> None:
         if isinstance(rule, Edge):
-            self.seen.add(Firing(machine, places[id(rule)], trigger, str(source)))
+            self.seen.add(EdgeUse(machine, places[id(rule)], trigger, source))
 
-    def _noting(self, machine: str, name: str, guard: Callable[[Row, Any], bool]) -> Callable[[Row, Any], bool]:
-        def noted(row: Row, cue: Any) -> bool:
-            holds = guard(row, cue)
-            self.seen.add(Answer(machine, name, bool(holds)))
+    def _noting(self, machine: Lifecycle, name: str, guard: Callable[..., bool]) -> Callable[..., bool]:
+        @wraps(guard)
+        def noted(*args: Any) -> bool:
+            holds = guard(*args)
+            self.seen.add(GuardAnswer(machine, name, bool(holds)))
             return holds
 
         return noted

@@ -1,8 +1,9 @@
-"""A simulated engine that keeps the promises of `engines.protocol`, and the Host's link to it.
+"""A simulated engine that keeps the promises of `engines.protocol`.
 
 It is plain data. What it has accepted is the truth that the oracles hold the kernel's beliefs to.
 """
 
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from attrs import define, field
@@ -12,9 +13,11 @@ from ...engines.protocol import (
     Delivery,
     EngineEvent,
     Finding,
+    NotAccepted,
     Outcome,
     Primitive,
     RunEnded,
+    Snapshot,
     StepStarted,
     TurnEnded,
     TurnStarted,
@@ -25,7 +28,7 @@ from .steps import require
 REMEMBERED_EVENTS = 8
 
 
-class Job(NamedTuple):
+class NamedJob(NamedTuple):
     """One piece of work for the kernel: the dotted name of its method, and its arguments.
 
     A name that begins with an underscore is a method of the world.
@@ -55,13 +58,13 @@ class Parcel(NamedTuple):
 
 
 @define
-class Session:
-    """`effects` wait to be acted on, and `news` to reach the kernel, each in order. A crash loses both."""
+class SimulatedSession:
+    """A Session in that engine. `effects` wait to be acted on, and `news` to reach the kernel. A crash loses both."""
 
     id: str
     is_assignment: bool
     effects: list[Parcel | Cancel] = field(factory=list)
-    news: list[Job] = field(factory=list)
+    news: list[NamedJob] = field(factory=list)
     log: dict[str, tuple[str, ...]] = field(factory=dict, repr=False)
     queue: list[Parcel] = field(factory=list)
     """Accepted, and yet to enter a turn."""
@@ -78,14 +81,14 @@ class Session:
     refusal: str | None = None
     """The code of the turn's last refusal for capacity or budget."""
     past_turns: list[str] = field(factory=list, repr=False)
-    heard: list[Job] = field(factory=list, repr=False)
+    heard: list[NamedJob] = field(factory=list, repr=False)
 
     @property
     def is_quiet(self) -> bool:
         return not (self.running or self.effects or self.news)
 
     def tell(self, work: str, *args: object) -> None:
-        self.news.append(Job(work, args, self.id))
+        self.news.append(NamedJob(work, args, self.id))
 
     def emit(self, event: EngineEvent) -> None:
         self.tell("feed", event)
@@ -169,3 +172,41 @@ class Session:
         if self.turn:
             self.past_turns = [self.turn]
         self.turn, self.items, self.pulled, self.refusal = None, (), None, None
+
+
+@define
+class SimulatedEngine:
+    """That engine as one move has it behave, behind the calls that a Host makes.
+
+    A delivery gets as far as `progress`, and the first `doubts` lookups cannot tell what became of it. Nor can any tell
+    of the ids in `unknown`.
+    """
+
+    session: Callable[[str], SimulatedSession]
+    progress: str = "accepted"
+    doubts: int = 0
+    unknown: Container[str] = ()
+    at_rest: Callable[[SimulatedSession], object] = lambda session: None
+
+    async def deliver(self, snapshot: Snapshot, delivery: Delivery) -> None:
+        session = self.session(snapshot.session_id)
+        parcel = session.effects.pop(0)
+        assert isinstance(parcel, Parcel)
+        if self.progress == "refused":
+            raise NotAccepted("No room")
+        if self.progress == "stored":
+            session.store(parcel)
+        elif self.progress != "lost":
+            session.accept(parcel)
+        if self.progress != "accepted":
+            raise ConnectionError
+
+    async def lookup(self, session_id: str, delivery_id: str) -> Finding:
+        self.doubts -= 1
+        if self.doubts >= 0 or delivery_id in self.unknown:
+            return Finding.UNKNOWN
+        return self.session(session_id).lookup(delivery_id)
+
+    async def cancel(self, session_id: str, grace: float) -> None:
+        self.session(session_id).cancel()
+        self.at_rest(self.session(session_id))

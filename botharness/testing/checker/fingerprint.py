@@ -11,8 +11,8 @@ from operator import itemgetter
 from typing import Any
 
 from ...machines import MACHINES
-from .oracles.talk import Talk
-from .picture import Picture
+from .oracles.talk import TalkOracle
+from .snapshots import DatabaseState
 from .world import World
 
 _ID_OR_TIME = re.compile(r"(1[0-9]{9}\.[0-9]+|[1-9][0-9][0-9][0-9](?![0-9.]))")
@@ -36,7 +36,7 @@ def fingerprint(world: World) -> bytes:
     db, state = world.db, world.state
     unsettled = [id for id, row in db.intents.items() if row.state in ("pending", "sending", "uncertain")]
     in_logs = [id for id in unsettled for session in state.sessions.values() if f"d{id}" in session.log]
-    chains = {id: c for id, c in world.oracle(Talk).chains.items() if max(c.messages, c.requests) > _NEARLY_SPENT}
+    chains = {id: c for id, c in world.oracle(TalkOracle).chains.items() if max(c.messages, c.requests) > _NEARLY_SPENT}
     sessions = sorted(state.sessions.items())
     sends = [(send.intent, send.rest) for send in state.sends]
     outside = (sessions, state.oracles.values(), sends, state.batch, state.alarm, state.host, state.notes)
@@ -57,7 +57,7 @@ def _renamed(text: str, names: dict[str, str], now: float) -> str:
     return "".join(parts)
 
 
-def _live_rows(db: Picture) -> list[Any]:
+def _live_rows(db: DatabaseState) -> list[Any]:
     live: list[Any] = []
     for name, rows in db.tables.items():
         if rows and name not in _HISTORY:
@@ -75,7 +75,7 @@ def _shown(fields: tuple[str, ...]) -> Any:
     return itemgetter(*columns, columns[0])
 
 
-def _summary(db: Picture, id: int) -> object:
+def _summary(db: DatabaseState, id: int) -> object:
     """What can still matter of a row that something refers to."""
     states = [rows[id].state for name in _FINAL if id in (rows := db.tables[name])]
     event = db.events.get(id)

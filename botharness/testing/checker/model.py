@@ -1,30 +1,34 @@
 """The state machine that both searches explore: every move, every oracle, and the way to take a step."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from random import Random
 from typing import Any, ClassVar
 
 from hypothesis import strategies
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
+from ...kernel.module import Module
+from ...modules.applications.installed import checked_modules
 from .moves.assignments import AssignmentMoves
 from .moves.engine import EngineMoves
 from .moves.grants import GrantMoves
 from .moves.host import HostMoves
 from .moves.inbox import BOTS, InboxMoves
 from .moves.messaging import MessagingMoves
+from .moves.own import OwnMoves
 from .moves.upkeep import UpkeepMoves
-from .oracles.asks import Asks
-from .oracles.assignments import Assignments
-from .oracles.commands import Commands
-from .oracles.inbox import Inbox
-from .oracles.outbox import Outbox
-from .oracles.store import Stored
-from .oracles.talk import Talk
-from .oracles.turns import Turns
-from .steps import Move, Violation, invariant, require
+from .oracles.asks import AsksOracle
+from .oracles.assignments import AssignmentsOracle
+from .oracles.commands import CommandsOracle
+from .oracles.inbox import InboxOracle
+from .oracles.outbox import OutboxOracle
+from .oracles.store import StoreOracle
+from .oracles.talk import TalkOracle
+from .oracles.turns import TurnsOracle
+from .steps import MoveSpec, Violation, invariant, require
 from .world import Oracle
 
 DRAIN_STEPS = 2000
@@ -33,7 +37,15 @@ UNFORESEEN = "The moves and the oracles can follow whatever the kernel does."
 
 
 class Model(
-    InboxMoves, AssignmentMoves, GrantMoves, UpkeepMoves, EngineMoves, HostMoves, MessagingMoves, RuleBasedStateMachine
+    InboxMoves,
+    AssignmentMoves,
+    GrantMoves,
+    UpkeepMoves,
+    EngineMoves,
+    HostMoves,
+    MessagingMoves,
+    OwnMoves,
+    RuleBasedStateMachine,
 ):
     """The runtime as a Hypothesis state machine. Subclass it to add moves and invariants, or to change policy.
 
@@ -41,8 +53,17 @@ class Model(
     Without those, a run would spend itself on the moves that are always possible, and stay shallow.
     """
 
-    oracles: ClassVar[tuple[type[Oracle], ...]] = (Stored, Commands, Assignments, Asks, Talk, Inbox, Turns, Outbox)
-    moves: ClassVar[dict[str, Move]]
+    oracles: ClassVar[tuple[type[Oracle], ...]] = (
+        StoreOracle,
+        CommandsOracle,
+        AssignmentsOracle,
+        AsksOracle,
+        TalkOracle,
+        InboxOracle,
+        TurnsOracle,
+        OutboxOracle,
+    )
+    moves: ClassVar[dict[str, MoveSpec]]
     checks: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
@@ -146,11 +167,23 @@ class Model(
             raise
 
 
+def with_modules(model: type[Model], modules: Sequence[type[Module]]) -> type[Model]:
+    """The model with these modules of an application's added to its own."""
+    return _extended(model, *checked_modules(modules)) if modules else model
+
+
+def _extend(model: type[Model], *modules: type[Module]) -> type[Model]:
+    return type(model.__name__, (model,), {"modules": (*model.modules, *modules), "extends": (model, modules)})
+
+
+_extended: Callable[..., type[Model]] = cache(_extend)
+
+
 def _declare(model: type[Model]) -> None:
     """Collect a class's moves and invariants, and give Hypothesis a rule for each move."""
     members = [(name, member) for base in reversed(model.__mro__) for name, member in vars(base).items()]
     marks = [(name, getattr(member, "__dict__", {})) for name, member in members]
-    model.moves = {name: mark["move"] for name, mark in marks if isinstance(mark.get("move"), Move)}
+    model.moves = {name: mark["move"] for name, mark in marks if isinstance(mark.get("move"), MoveSpec)}
     model.checks = tuple(dict.fromkeys(name for name, mark in marks if mark.get("invariant") is True))
     for name in model.moves:
         setattr(model, f"rule_{name}", _as_rule(name))

@@ -7,8 +7,9 @@ from unittest.mock import patch
 
 from attrs import evolve, frozen
 
-from ...machines import MACHINES
-from ...machines.admission import PENDING
+from ...kernel.retention import PrunePlan
+from ...machines.admission import DIGEST, PENDING
+from ...machines.ask import ACCEPT
 from ...modules.assignments.ask import AskRow
 from ...modules.assignments.assignment import Assignment
 from ...modules.assignments.intent import Intent
@@ -16,17 +17,16 @@ from ...modules.assignments.runtime import Assignments
 from ...modules.inbox.chains import Chains
 from ...modules.inbox.policy import PolicyInForce
 from ...modules.messaging.accounts import Accounts
-from ...modules.messaging.outbox import OutboxIntent
+from ...modules.messaging.outbox_intent import OutboxIntent
 from ...modules.orchestrator.orchestrator import Orchestrator
 from ...modules.registry.grants import Grants
 from ...modules.registry.memories import Memories
-from ...operations.retention import Plan
-from .coverage import row_type
+from .coverage import models
 
 
 @frozen
 class Mutant:
-    """`wrap` is given the real method of `owner`, and returns the faulty one."""
+    """One fault. `wrap` is given the real method of `owner`, and returns the faulty one."""
 
     name: str
     owner: type
@@ -43,8 +43,7 @@ def mutants() -> list[Mutant]:
 
 
 def _from_tables() -> Iterator[Mutant]:
-    for machine in MACHINES.values():
-        owner = row_type(machine)
+    for machine, owner in models().items():
         for guard in machine.guards:
             yield Mutant(f"{machine.name}.{guard} is always true", owner, guard, _returning(True))
             yield Mutant(f"{machine.name}.{guard} is always false", owner, guard, _returning(False))
@@ -59,16 +58,16 @@ def _returning(value: object) -> Callable[[Any], Any]:
 def _settling_at_once(real: Any) -> Any:
     def note_response(ask: AskRow, intent: Intent) -> None:
         real(ask, intent)
-        ask.fire("accept", intent)
+        ask.fire(ACCEPT, intent)
 
     return note_response
 
 
 def _skipping_the_limit(*triggers: str) -> Callable[[Any], Any]:
     def wrap(real: Any) -> Any:
-        def fire(row: Assignment, trigger: str, cue: object = None) -> None:
+        def fire(row: Assignment, trigger: str, *payload: object) -> None:
             with patch.object(Assignment, "has_free_slot", return_value=True) if trigger in triggers else nullcontext():
-                real(row, trigger, cue)
+                real(row, trigger, *payload)
 
         return fire
 
@@ -85,18 +84,10 @@ def _recovering_in_silence(real: Any) -> Any:
 
 def _reading_without_observing(real: Any) -> Any:
     def read(row: Orchestrator, admission: Any) -> None:
-        if not (admission.session and admission.state == PENDING):
+        if not (admission.session and admission.state in (PENDING, DIGEST)):
             real(row, admission)
 
     return read
-
-
-def _finishing_without_looking(real: Any) -> Any:
-    def finish_items(row: Orchestrator, cue: object) -> None:
-        real(row, cue)
-        row.runtime.inbox.stirred.pop(row.bot, None)
-
-    return finish_items
 
 
 def _ignoring_the_channel(real: Any) -> Any:
@@ -107,11 +98,11 @@ def _ignoring_the_channel(real: Any) -> Any:
 
 def _trusting_the_provider(*, replies: bool) -> Callable[[Any], Any]:
     def wrap(real: Any) -> Any:
-        def is_authorized(row: OutboxIntent, cue: object) -> bool:
-            account = row.outbox.accounts[row.account]
+        def is_authorized(row: OutboxIntent) -> bool:
+            account = row.module.accounts[row.account]
             able = evolve(account, replies=True) if replies else evolve(account, sends=True)
             with patch.object(Accounts, "__getitem__", return_value=able):
-                return bool(real(row, cue))
+                return bool(real(row))
 
         return is_authorized
 
@@ -119,9 +110,9 @@ def _trusting_the_provider(*, replies: bool) -> Callable[[Any], Any]:
 
 
 def _keeping_the_count(real: Any) -> Any:
-    def wake_again(intent: Intent, cue: object) -> None:
+    def wake_again(intent: Intent) -> None:
         sends = intent.sends
-        real(intent, cue)
+        real(intent)
         intent.sends = sends
 
     return wake_again
@@ -133,14 +124,14 @@ SEEDED = (
     Mutant("a key reuse skips the limit", Assignment, "fire", _skipping_the_limit("reuse")),
     Mutant("a crash yields no notice", Assignments, "reconcile", _recovering_in_silence),
     Mutant("a report already read causes a turn", Orchestrator, "read", _reading_without_observing),
-    Mutant("a wake is lost as a turn ends", Orchestrator, "finish_items", _finishing_without_looking),
-    Mutant("pruning keeps nothing for open work", Plan, "keep", _returning(None)),
+    Mutant("a wake is lost as a turn ends", Orchestrator, "look_again", _returning(None)),
+    Mutant("pruning keeps nothing for open work", PrunePlan, "keep", _returning(None)),
     Mutant("talk between bots has no limit", Chains, "charge_message", _returning(None)),
     Mutant("a chain's requests have no budget", Chains, "charge_request", _returning(None)),
     Mutant("a Channel has no rate limit", Chains, "_is_cooling", _returning(False)),
     Mutant("a Human's retry gives no new sends", Intent, "wake_again", _keeping_the_count),
     Mutant("a removed bot keeps its Workspace Grants", Grants, "in_force", _returning(())),
-    Mutant("a removed bot keeps its account", Accounts, "release", _returning(None)),
+    Mutant("a removed bot keeps its account", Accounts, "bot_removed", _returning(None)),
     Mutant("a Memory stays attached", Memories, "detach", _returning(None)),
     Mutant("a Service Grant outlives its revocation", Accounts, "revoke", _returning(None)),
     Mutant("a whole Wake Policy is not stored", PolicyInForce, "set_all", _returning(True)),

@@ -43,3 +43,10 @@ FULL = (
         | {"sent_part o1": 1, "drop o1": 1, "reject o1 *": 1, "retry o1": 1},
     ),
 )
+
+
+def own(*, quick: bool) -> tuple[Scope, ...]:
+    """The scopes for an application's modules."""
+    rows, triggers = (2, 1) if quick else (2, 2)
+    budget = {"new *": rows, "fire *": triggers, "ring_own": 1}
+    return (Scope(name=f"{rows} rows, {triggers} more trigger(s), a timer", budget=budget),)

@@ -38,7 +38,7 @@ def require(holds: object, invariant: int | str, problem: str) -> None:
 
 
 @frozen
-class Move:
+class MoveSpec:
     """One thing that can happen. A step is its name and one of its options, such as `create ada m1`."""
 
     name: str
@@ -65,7 +65,7 @@ def move(options: Options = lambda _: [""], *, weight: float = 1, free: bool = F
     """
 
     def mark(method: Method) -> Method:
-        method.__dict__["move"] = Move(method.__name__, options, weight, free, method)
+        method.__dict__["move"] = MoveSpec(method.__name__, options, weight, free, method)
         return method
 
     return mark

@@ -7,23 +7,16 @@ from ...machines import Edge, Lifecycle, Rule
 
 
 def flaws(machine: Lifecycle) -> list[str]:
-    """Each state that is unreachable or a dead end, each undecided pair, and each rule that can never be taken."""
+    """Each state that is a dead end or is wrongly final, and each rule that can never be taken."""
     found = [*_of_states(machine), *_of_pairs(machine)]
     return [f"{machine.name}: {flaw}" for flaw in found]
 
 
 def _of_states(machine: Lifecycle) -> Iterator[str]:
-    leads_to: dict[str, set[str]] = {state: set() for state in machine.states}
-    for edge in machine.edges:
-        for source in edge.sources:
-            leads_to[source] |= {str(edge.dest or source)} - {source}
-    reachable = _closure(machine.initial, leads_to)
     for state in machine.states:
-        if state not in reachable:
-            yield f"`{state}` cannot be reached"
-        if state in machine.final and leads_to[state]:
+        if state in machine.final and machine.reachable_from(state) != {state}:
             yield f"`{state}` is final, but an edge leaves it"
-        if _closure(state, leads_to).isdisjoint(machine.final):
+        if machine.final and machine.reachable_from(state).isdisjoint(machine.final):
             yield f"`{state}` is a dead end: no final state can be reached from it"
 
 
@@ -35,8 +28,6 @@ def _of_pairs(machine: Lifecycle) -> Iterator[str]:
         guards = list(dict.fromkeys(guard for rule in rules for guard in rule.guards))
         worlds = (dict(zip(guards, values, strict=True)) for values in product((True, False), repeat=len(guards)))
         taken = [next((rule for rule in rules if _applies(rule, world)), None) for world in worlds]
-        if None in taken:
-            yield f"`{trigger}` in `{state}` is not always decided"
         used |= set(map(id, taken))
         for rule in rules:
             # A Refusal or an Ignore may sweep up whatever is left, so it need only be taken somewhere.
@@ -49,10 +40,3 @@ def _of_pairs(machine: Lifecycle) -> Iterator[str]:
 
 def _applies(rule: Rule, world: dict[str, bool]) -> bool:
     return all(world[guard] for guard in rule.when) and not any(world[guard] for guard in rule.unless)
-
-
-def _closure(start: str, leads_to: dict[str, set[str]]) -> set[str]:
-    reached = {start}
-    while more := {dest for state in reached for dest in leads_to[state]} - reached:
-        reached |= more
-    return reached

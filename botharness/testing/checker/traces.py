@@ -6,7 +6,8 @@ from functools import cache
 
 from attrs import frozen
 
-from .model import Model
+from ...kernel.module import Module
+from .model import Model, with_modules
 from .steps import Violation
 from .world import Saved
 
@@ -22,12 +23,12 @@ class Failure:
     violation: Violation
 
 
-def replay(steps: Iterable[str], *, model: type[Model] = Model) -> Model:
+def replay(steps: Iterable[str], *, model: type[Model] = Model, modules: Sequence[type[Module]] = ()) -> Model:
     """Take these steps and drain, with every invariant checked. Raises `Violation`.
 
     A step that cannot be taken is an error, so that a test cannot pass by no longer reaching its subject.
     """
-    world = model()
+    world = with_modules(model, modules)()
     for step in steps:
         if not world.can(step):
             raise ValueError(f"`{step}` is not possible after {world.trace}. Possible: {list(world.possible())}")

@@ -3,23 +3,24 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from inspect import getdoc, getmodule
 from pathlib import Path
 from typing import Any, Self
 
 from ...diagrams import picture_of
+from ...diagrams.page import summary_of
 from ...errors import Refused
 from ...kernel.kernel import Kernel
 from ...machines import MACHINES
-from ...modules.messaging.conversations import Place
+from ...modules.messaging.conversations import Conversations, Place
 from ...operations import listings
-from ...operations.access import is_leased, refusing, whoami
+from ...operations.access import is_leased, whoami
 from ...operations.census import Census
 from ...operations.status import status
 from ...operations.trace import recent, trace
 from ...operations.usage import subagents, token_use
 from ...operations.values import as_json
 from ...profile import Reader
+from ...store.database import refusing
 from ...values import ids
 from ...values.cursors import Page
 from ...values.wire import dumps
@@ -47,7 +48,7 @@ class Views:
             "recent": lambda kernel, query: recent(kernel, _RECENT),
             "assignments": _assignments,
             "asks": lambda kernel, query: listings.asks(kernel, limit=20, cursor=query.get("cursor")),
-            "repairs": lambda kernel, query: kernel.repairs.open()[:_REPAIRS],
+            "repairs": lambda kernel, query: kernel.repairs()[:_REPAIRS],
             "grants": lambda kernel, query: listings.grants(kernel),
             "conversations": lambda kernel, query: listings.conversations(kernel, cursor=query.get("list")),
             "messages": _messages,
@@ -75,18 +76,19 @@ class Views:
             return dumps(as_json(self._views[name](kernel, query)))
 
     def _about(self, kernel: Kernel, query: Query) -> object:
-        return {"writable": self._writable, "user": whoami(), "machines": list(map(_machine, MACHINES))}
+        machines = [_machine(name) for name in MACHINES if name in kernel.tables]
+        return {"writable": self._writable, "user": whoami(), "machines": machines}
 
     def _pulse(self, kernel: Kernel, query: Query) -> object:
         """It differs whenever there is something new to show."""
-        return f"{kernel.store.value('PRAGMA data_version')} {is_leased(self._folder)}"
+        return f"{kernel.store.data_version()} {is_leased(self._folder)}"
 
 
 def _machine(name: str) -> dict[str, Any]:
     picture = picture_of(name)
     return {
         "name": name,
-        "summary": (getdoc(getmodule(MACHINES[name].model)) or "").partition("\n")[0],
+        "summary": summary_of(MACHINES[name]).partition("\n")[0],
         "final": MACHINES[name].final,
         "svg": drawing(name),
         "states": {node.state: node.id for node in picture.nodes},
@@ -120,7 +122,7 @@ def _messages(kernel: Kernel, query: Query) -> object:
     id = ids.number(ids.CONVERSATION, query.get("id"))
     if "id" not in query:
         bot = kernel.bots.named(query["bot"]).id if "bot" in query else 0
-        if not (place := kernel.messaging.conversations.find(Place.DM, bot, query.get("human", ""))):
+        if not (place := kernel[Conversations].find(Place.DM, bot, query.get("human", ""))):
             return {"about": None, "page": Page((), None)}
         id = place.id
     about = listings.conversation(kernel, id)

@@ -83,7 +83,7 @@ def test_a_restored_state_goes_on_as_the_one_that_was_never_saved(seed):
         hopping.restore(saved)
         hopping.do(step)
     assert fingerprint(hopping) == fingerprint(straight)
-    assert hopping.camera.take().events == straight.db.events
+    assert hopping.snapshotter.take().events == straight.db.events
 
 
 def test_every_tool_is_called_by_some_move():
@@ -94,7 +94,7 @@ def test_every_tool_is_called_by_some_move():
     for step in list(world.possible()):
         world.transcript = []
         world.do(step)
-        called |= {happening.call.name for happening in world.transcript if happening.call}
+        called |= {applied.call.name for applied in world.transcript if applied.call}
         world.restore(saved)
     assert called >= {name for name in TOOLS if not name.startswith("memory_")} | {"memory_read", "memory_write"}
 

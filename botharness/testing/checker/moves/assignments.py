@@ -66,6 +66,8 @@ def _repairs(world: World) -> Iterator[str]:
 
 
 class AssignmentMoves(World):
+    """The moves of Assignments and repairs."""
+
     @move(_creates, weight=7)
     def create(self, bot: str, item: str = "", key: str = "") -> None:
         """{bot} creates an Assignment[ for {item}][ under the key "{key}"]."""
@@ -133,12 +135,12 @@ class AssignmentMoves(World):
     @move(_repairs, weight=3)
     def retry(self, repair: str) -> None:
         """A Human retries {repair}."""
-        self.command("repairs.decide", SAM, self._repair_id(repair), "retry")
+        self.command("decide", SAM.id, self._repair_id(repair), "retry")
 
     @move(_repairs, weight=1)
     def dismiss(self, repair: str) -> None:
         """A Human dismisses {repair}."""
-        self.command("repairs.decide", SAM, self._repair_id(repair), "dismiss")
+        self.command("decide", SAM.id, self._repair_id(repair), "dismiss")
 
     def _id(self, assignment: str) -> str:
         return f"{ids.SESSION}{self.db.named('assignments', assignment).id}"

@@ -2,12 +2,25 @@
 
 from collections.abc import Iterator
 
-from ....engines.protocol import Finding, Outcome, SubagentChanged, TokensUsed, ToolCall
-from ....kernel.effects import Cancel
+from ....engines.protocol import (
+    Delivery,
+    Outcome,
+    Primitive,
+    Role,
+    Snapshot,
+    SubagentChanged,
+    TokensUsed,
+    ToolCall,
+)
+from ....kernel.effects import Cancel, Deliver
 from ....tools import InboxList, ReportToOrchestrator
-from ..engine import Parcel, Session
+from ..engine import Parcel, SimulatedSession
+from ..stepping import to_the_end
 from ..steps import Options, move
 from ..world import World
+
+_DOUBTS = {"sure": 0, "slowly-sure": 1, "unsure": 2}
+"""How many lookups cannot tell what became of a delivery."""
 
 
 def _next_effect(kind: type) -> Options:
@@ -23,7 +36,7 @@ def _new_parcels(world: World) -> Iterator[str]:
 def _breaks(world: World) -> Iterator[str]:
     for name in _next_effect(Parcel)(world):
         for progress in ("lost", "stored", "started"):
-            yield from (f"{name} {progress} {lookup}" for lookup in ("sure", "unsure"))
+            yield from (f"{name} {progress} {lookup}" for lookup in _DOUBTS)
 
 
 def _in_turn(world: World) -> list[str]:
@@ -35,41 +48,34 @@ def _repeats(world: World) -> Iterator[str]:
         yield from (f"{name} {back}" for back in range(1, len(session.heard) + 1))
 
 
-def _can_proceed(session: Session) -> bool:
+def _can_proceed(session: SimulatedSession) -> bool:
     return bool(session.pulled) or (session.running and session.turn is None)
 
 
 class EngineMoves(World):
+    """The moves of the engine, and of any agent."""
+
     @move(_next_effect(Parcel), weight=10, free=True)
     def accept(self, who: str) -> None:
         """The engine accepts the next delivery to {who}."""
-        session, parcel = self._take_parcel(who)
-        session.accept(parcel)
+        self._deliver(who)
 
     @move(_new_parcels, weight=1.5)
     def refuse(self, who: str) -> None:
         """The engine proves that it did not accept the next delivery to {who}."""
-        session, parcel = self._take_parcel(who)
-        session.tell("refused", session.id, parcel.id, "No room")
+        self._deliver(who, progress="refused")
 
     @move(_breaks, weight=2)
     def break_off(self, who: str, progress: str, lookup: str) -> None:
         """The next delivery to {who} breaks off when it is {progress}, and the engine is then {lookup} of it."""
-        session, parcel = self._take_parcel(who)
-        if progress == "stored":
-            session.store(parcel)
-        elif progress == "started":
-            session.accept(parcel)
-        session.cancel()
-        finding = session.lookup(parcel.id) if lookup == "sure" else Finding.UNKNOWN
-        session.tell("reconciled", session.id, {parcel.id: finding})
+        self._deliver(who, progress=progress, doubts=_DOUBTS[lookup])
 
     @move(_next_effect(Cancel), weight=5, free=True)
     def cancel(self, who: str) -> None:
         """The engine brings {who} to rest, as it was asked to."""
-        session = self.session(who)
-        session.cancel()
-        session.tell("cancelled", session.effects.pop(0))
+        effect = self.session(who).effects.pop(0)
+        assert isinstance(effect, Cancel)
+        to_the_end(self.reconciler().cancel(effect))
 
     @move(lambda world: [name for name, session in world.sessions() if session.news], weight=10, free=True)
     def hear(self, who: str) -> None:
@@ -156,11 +162,16 @@ class EngineMoves(World):
         tool = ReportToOrchestrator("completed", "Done") if session.is_assignment else InboxList()
         self.call(session, tool, subagent="child")
 
-    def _take_parcel(self, who: str) -> tuple[Session, Parcel]:
+    def _deliver(self, who: str, **behaviour: object) -> None:
         session = self.session(who)
-        parcel = session.effects.pop(0)
+        parcel, role = session.effects[0], Role.ASSIGNMENT if session.is_assignment else Role.ORCHESTRATOR
         assert isinstance(parcel, Parcel)
-        return session, parcel
+        snapshot = Snapshot(session_id=session.id, bot=who, role=role, tools=())
+        to_the_end(
+            self.reconciler(**behaviour).deliver(
+                Deliver(snapshot, Delivery(parcel.id, Primitive(parcel.primitive), ()))
+            )
+        )
 
     def _end_turn(self, who: str, outcome: Outcome, code: str | None = None) -> None:
         session = self.session(who)

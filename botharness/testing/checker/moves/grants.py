@@ -5,7 +5,7 @@ from pathlib import Path
 from ....memory import MemoryRepository
 from ....tools import MemoryRead, MemoryWrite, ReadArtifact
 from ....values import ids
-from ..picture import number
+from ..snapshots import number
 from ..steps import move
 from ..world import SAM, World
 from .assignments import ARTIFACT, causes
@@ -21,6 +21,8 @@ def _personas(world: World) -> list[str]:
 
 
 class GrantMoves(World):
+    """The moves of Workspace Grants and Memory."""
+
     @move(lambda world: world.bots(), weight=0.15)
     def grant_workspace(self, bot: str) -> None:
         """A Human grants {bot} a Workspace, which its creates will name from now on."""

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from ....engines.protocol import Finding
-from ..engine import Job
-from ..steps import move
-from ..world import SAM, World
+from ....errors import Refused
+from ....kernel.life import Life
+from ....machines import MACHINES
+from ..engine import NamedJob, SimulatedSession
+from ..stepping import to_the_end
+from ..steps import move, require
+from ..world import FAULT, SAM, World
 
 _SECONDS = {"moment": 0.75, "hour": 3600.0, "day": 86_400.0}
 
@@ -18,6 +21,11 @@ def _is_up(world: World) -> bool:
     return world.state.host != "down"
 
 
+def _waits_for_own(world: World) -> bool:
+    """Whether only an application's timers are set. Those may go on for ever, so draining leaves them."""
+    return bool(world.db.timers) and not any(timer.machine in MACHINES for timer in world.db.timers)
+
+
 def _doubts(world: World) -> Iterator[str]:
     if not _is_up(world):
         yield "all"
@@ -25,6 +33,8 @@ def _doubts(world: World) -> Iterator[str]:
 
 
 class HostMoves(World):
+    """The moves of the Host and of time."""
+
     @move(lambda world: _when(_is_up(world) and world.state.batch is None), weight=1.5)
     def share(self) -> None:
         """What comes next will share one commit."""
@@ -39,15 +49,25 @@ class HostMoves(World):
     @move(lambda world: _when(world.state.batch), weight=2)
     def fail_commit(self) -> None:
         """The shared commit fails. Its callers are told, and the events in it are kept."""
-        jobs = self.state.batch or []
+        jobs, self.state.batch = self.state.batch or [], None
         self.transact(jobs, fails=True)
-        self.state.batch = [job for job in jobs if not job.awaited]
 
-    @move(lambda world: _when(_is_up(world) and world.state.alarm), weight=2, free=True)
+    @move(lambda world: _when(world.state.batch and FAULT not in world.state.batch), weight=0.5)
+    def fault(self) -> None:
+        """A command in the shared commit writes something, and then raises."""
+        self.submit(FAULT)
+
+    @move(lambda world: _when(_is_up(world) and world.state.alarm and not _waits_for_own(world)), weight=2, free=True)
     def ring(self) -> None:
         """Time passes until the next deadline."""
         self.state.now, self.state.alarm = max(self.state.now, self.state.alarm or 0), None
-        self.submit(Job("tick"))
+        self.driver.ring()
+        self.submit_for_driver()
+
+    @move(lambda world: _when(_is_up(world) and world.state.alarm and _waits_for_own(world)), weight=6)
+    def ring_own(self) -> None:
+        """Time passes until the next of the application's timers."""
+        self.ring()
 
     @move(lambda _: _SECONDS, weight=0.4)
     def wait(self, span: str) -> None:
@@ -70,18 +90,35 @@ class HostMoves(World):
     def wind_down(self) -> None:
         """The Host begins to close, and gives running turns their grace."""
         self.state.host = "closing"
-        self.kernel.orchestrators.halted = True
+        self.driver.advance("wind_down")
+
+    @move(lambda world: _when(world.state.host == "closing"), weight=0.5)
+    def late_command(self) -> None:
+        """The application sends a command to the Host that is closing."""
+        code = None
+        try:
+            self.driver.command(SAM.id, self.kernel.resume, SAM.id)
+        except Refused as refusal:
+            code = refusal.code
+        require(code == "host-closed", "A Host that is closing takes no command.", "It took one.")
+
+    @move(lambda world: _when(world.state.host == "open"), weight=0.1)
+    def abandon(self) -> None:
+        """The Host is cancelled as it opens or runs, and closes with no grace."""
+        self.close()
 
     @move(lambda world: _when(world.state.host == "closing"), weight=4, free=True)
     def close(self) -> None:
         """The grace is over: every run is cancelled, and the Host closes."""
         self.state.host = "halted"
-        self.kernel.halt()
-        jobs = self.state.batch or []
+        self.driver.advance("cut_off")
+        jobs, self.state.batch = self.state.batch or [], None
         for session in self.state.sessions.values():
             session.cancel()
             jobs += session.news
         self.transact(jobs)
+        self.driver.advance("close")
+        require(self.kernel.life.state == "closed", 10, "The Host never finished closing.")
         self._go_down()
 
     @move(lambda world: _when(not _is_up(world)), weight=6, free=True)
@@ -94,6 +131,11 @@ class HostMoves(World):
         """A new Host opens the profile, and the engine cannot say what became of {about}."""
         self._restart(about)
 
+    @move(lambda world: _when(not _is_up(world), "resumes", "raises"), weight=0.5)
+    def restart_and(self, prepare: str) -> None:
+        """A new Host opens the profile, and the application's `prepare` {prepare}."""
+        self._restart(None, prepare)
+
     @move(lambda world: _when(not _is_up(world)), weight=0.7)
     def restore_backup(self) -> None:
         """The profile turns out to be a restored backup, so it is paused."""
@@ -101,7 +143,7 @@ class HostMoves(World):
             session.come_to_rest()
             session.news = []
         settings = {"paused": 1, "restored_at_id": max(self.db.events, default=0)}
-        self.transact([Job("store.set_setting", pair) for pair in settings.items()])
+        self.transact([NamedJob("store.set_setting", pair) for pair in settings.items()])
 
     @move(lambda world: _when(world.state.host == "open" and world.db.setting("paused")), weight=1, free=True)
     def resume(self) -> None:
@@ -115,22 +157,22 @@ class HostMoves(World):
             session.effects, session.news, session.heard, session.stalled = [], [], [], False
         self.lose_memory()
 
-    def _restart(self, unsure: str | None) -> None:
-        self.state.host = "halted"
-        self.kernel.halt()
-        findings: dict[str, dict[str, Finding]] = {}
-        for session_id, delivery_ids in self.kernel.unfinished().items():
-            session = self.in_engine(session_id)
-            session.cancel()
-            findings[session_id] = {
-                id: Finding.UNKNOWN if unsure in ("all", self.db.names.get(int(id[1:]), id)) else session.lookup(id)
-                for id in delivery_ids
-            }
-        # An engine that outlived the last Host says that its runs have ended as they are cancelled.
-        for session in list(self.state.sessions.values()):
+    def _restart(self, unsure: str | None, prepare: str = "") -> None:
+        def hear(session: SimulatedSession) -> None:
+            """Take the news of an engine that outlived the last Host, whose runs end as they are cancelled."""
             news, session.news = session.news, []
             if news:
                 self.transact(news)
-        self.transact([Job("restart", (findings,))])
+
+        self.state.host = "halted"
+        vars(self.kernel.life).update(vars(Life(restored=self.kernel.is_paused())))
+        ids = [f"d{id}" for id in self.db.intents] + [f"t{row.turn}" for row in self.db.orchestrators.values()]
+        unknown = [id for id in ids if id[1:].isdigit() and unsure in ("all", self.db.names.get(int(id[1:]), id))]
+        to_the_end(self.reconciler(unknown=unknown, at_rest=hear).recover())
+        if prepare == "raises":
+            self.close()
+            return
+        if prepare == "resumes":
+            self.command("resume", SAM.id)
         self.state.host = "open"
-        self.transact([Job("proceed")])
+        to_the_end(self.driver.start())

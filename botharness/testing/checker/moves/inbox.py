@@ -26,15 +26,17 @@ def _policies(world: World) -> list[str]:
 
 
 class InboxMoves(World):
+    """The moves of the Inbox and of bots."""
+
     @move(lambda world: world.bots(), weight=2)
     def dm(self, bot: str) -> None:
         """A Human sends {bot} a message."""
-        self.command("messaging.posts.send_dm", bot, Post(SAM, "Paint the shed"))
+        self.command("posts.send_dm", bot, Post(SAM, "Paint the shed"))
 
     @move(lambda world: [f"{bot} {text}" for bot in world.bots() for text in ("shed", "fence")], weight=0.3)
     def keyed_dm(self, bot: str, text: str) -> None:
         """A Human sends {bot} the message "{text}", always under the same idempotency key."""
-        self.command("messaging.posts.send_dm", bot, Post(SAM, text, key="key"))
+        self.command("posts.send_dm", bot, Post(SAM, text, key="key"))
 
     @move(causes, weight=1.5)
     def reply(self, bot: str, item: str) -> None:

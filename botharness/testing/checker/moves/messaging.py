@@ -21,7 +21,7 @@ from ....providers.protocol import (
 from ....tools import ChannelList, ChannelRead, ChannelSend, ReadAttachment, Reply, SendDm
 from ....values import ids
 from ....values.items import Actor, ActorKind, RevisionKind
-from ..engine import Job
+from ..engine import NamedJob
 from ..steps import move
 from ..world import SAM, World
 from .assignments import causes
@@ -51,7 +51,7 @@ def _has_account(world: World) -> bool:
 
 
 def _is_connected(world: World) -> bool:
-    return _has_account(world) and max(world.db.accounts) in world.kernel.outbox.connected
+    return _has_account(world) and max(world.db.accounts) in world.connected
 
 
 def _channel(world: World) -> Any:
@@ -100,6 +100,8 @@ def _chatty(world: World) -> Iterator[str]:
 
 
 class MessagingMoves(World):
+    """The moves of Channels and of a provider."""
+
     @move(_chatty, weight=6, free=True)
     def chat_back(self, bot: str) -> None:
         """{bot} replies to the last item of its turn."""
@@ -141,34 +143,34 @@ class MessagingMoves(World):
     @move(lambda world: [f"{bot} {mode}" for bot in world.bots() for mode in MODES if _channel(world)], weight=0.1)
     def set_mode(self, bot: str, mode: str) -> None:
         """A Human sets what wakes {bot} in the Channel: {mode}."""
-        self.command("messaging.channels.set_mode", SAM.id, bot, CHANNEL, mode)
+        self.command("channels.set_mode", SAM.id, bot, CHANNEL, mode)
 
     @move(_whole_policies, weight=0.15)
     def set_wake_policy(self, bot: str, wake: str, mode: str = "") -> None:
         """A Human replaces the Wake Policy of {bot}: {wake} for every source[, and {mode} in the Channel]."""
         wakes = {} if wake == "default" else dict.fromkeys(Source, Wake(wake))
-        self.command("messaging.channels.set_wake_policy", SAM.id, bot, wakes, {CHANNEL: mode} if mode else {})
+        self.command("channels.set_wake_policy", SAM.id, bot, wakes, {CHANNEL: mode} if mode else {})
 
     @move(lambda world: MODES if world.bots() else [], weight=0.3)
     def join(self, mode: str) -> None:
         """Every bot joins the Channel, to be woken by: {mode}."""
-        self.command("messaging.channels.add", SAM.id, CHANNEL, tuple(self.bots()), (SAM.id,), mode)
+        self.command("channels.add", SAM.id, CHANNEL, tuple(self.bots()), (SAM.id,), mode)
 
     @move(lambda world: world.bots() if _channel(world) else [], weight=0.05)
     def leave(self, bot: str) -> None:
         """{bot} leaves the Channel."""
-        self.command("messaging.channels.leave", SAM.id, CHANNEL, (bot,), ())
+        self.command("channels.leave", SAM.id, CHANNEL, (bot,), ())
 
     @move(lambda world: ["", *world.bots()] if world.bots() and _channel(world) else [], weight=1)
     def post(self, mention: str = "") -> None:
         """A Human posts in the Channel[, and mentions {mention}]."""
         post = Post(SAM, "Anyone?", mentions=tuple(mention.split()))
-        self.command("messaging.posts.post", CHANNEL, post, None)
+        self.command("posts.post", CHANNEL, post, None)
 
     @move(lambda world: world.bots(), weight=0.2)
     def emit(self, bot: str) -> None:
         """The application tells {bot} of an event."""
-        self.command("messaging.posts.emit", Post(Actor("sensor", ActorKind.SYSTEM), "Rain"), (bot,))
+        self.command("posts.emit", Post(Actor("sensor", ActorKind.SYSTEM), "Rain"), (bot,))
 
     @move(lambda world: [*_revisable(world), *(f"{name} mention" for name in _from_outside(world))], weight=0.7)
     def edit(self, message: str, adding: str = "") -> None:
@@ -178,7 +180,7 @@ class MessagingMoves(World):
             at, mentioned = self.state.now, adding == "mention"
             self._ingest(InboundEdit(**self._address(event), text=text, at=at, mentioned=mentioned))
         else:
-            self.command("messaging.revisions.revise_own", SAM, self.event_id(message), RevisionKind.EDIT, text)
+            self.command("revisions.revise_own", SAM, self.event_id(message), RevisionKind.EDIT, text)
 
     @move(_revisable, weight=0.5)
     def recall(self, message: str) -> None:
@@ -187,12 +189,12 @@ class MessagingMoves(World):
         if event.placed:
             self._ingest(InboundRecall(**self._address(event), at=self.state.now))
         else:
-            self.command("messaging.revisions.revise_own", SAM, self.event_id(message), RevisionKind.RECALL, "")
+            self.command("revisions.revise_own", SAM, self.event_id(message), RevisionKind.RECALL, "")
 
     @move(lambda world: [f"{c} {b}" for c in causes(world) for b in _NEARLY_SPENT if _can_command(world)], weight=0.4)
     def spend(self, bot: str, item: str, budget: str) -> None:
         """Skip ahead: the chain of {item}, which {bot} holds, has one left of its budget of {budget}."""
-        self.submit(Job("store.all", (_NEARLY_SPENT[budget], (self.db.named("events", item).chain,))))
+        self.submit(NamedJob("store.all", (_NEARLY_SPENT[budget], (self.db.named("events", item).chain,))))
 
     # The provider
 
@@ -201,15 +203,15 @@ class MessagingMoves(World):
         """The application connects a provider whose sends are {kind}, and allows two chats."""
         owners = [self.db.bots[row.bot] for row in self.db.accounts.values()]
         bot = next((owner.name for owner in owners if not owner.removed), self.bots()[0])
-        self.command("messaging.accounts.bind", ACCOUNT, bot, _PROVIDERS[kind])
+        self.command("accounts.bind", ACCOUNT, bot, _PROVIDERS[kind])
         for chat in CHATS:
-            self.command("messaging.accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, True)
+            self.command("accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, True)
         self.command("outbox.connect", max(self.db.accounts))
 
     @move(lambda world: ["group"] if _has_account(world) else [], weight=0.05)
     def disallow(self, chat: str) -> None:
         """A Human stops hearing the {chat} chat."""
-        self.command("messaging.accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, False)
+        self.command("accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, False)
 
     @move(_inbound, weight=2)
     def inbound(self, chat: str, kind: str) -> None:
@@ -234,14 +236,14 @@ class MessagingMoves(World):
     @move(lambda world: CHATS if _has_account(world) else [], weight=0.5)
     def grant(self, chat: str) -> None:
         """A Human lets the bot write first in the {chat} chat."""
-        self.command("messaging.accounts.grant", SAM.id, ACCOUNT, chat)
+        self.command("accounts.grant", SAM.id, ACCOUNT, chat)
 
     @move(
         lambda w: [w.name(row.id) for row in w.db.service_grants.values() if w.bots() and not row.revoked], weight=0.4
     )
     def revoke(self, grant: str) -> None:
         """A Human revokes the Service Grant {grant}."""
-        self.command("messaging.accounts.revoke", SAM.id, f"{ids.GRANT}{self.db.named('service_grants', grant).id}")
+        self.command("accounts.revoke", SAM.id, f"{ids.GRANT}{self.db.named('service_grants', grant).id}")
 
     @move(_sends(""), weight=2, free=True)
     def sent(self, send: str) -> None:
@@ -267,10 +269,10 @@ class MessagingMoves(World):
         send = next(send for send in self.state.sends if self.name(send.intent) == name)
         self.state.sends.remove(send)
         outcome = outcome or SendAccepted(f"{name}-{len(send.rest)}")
-        self.submit(Job("outbox.settle", (send.intent, outcome, len(send.rest[:chars]))))
+        self.submit(NamedJob("outbox.settle", (send.intent, outcome, len(send.rest[:chars]))))
 
     def _ingest(self, event: InboundEvent) -> None:
-        self.command("messaging.ingress.ingest", ACCOUNT, event)
+        self.command("ingress.ingest", ACCOUNT, event)
 
     def _message(self, id: str, chat: str, kind: str) -> InboundMessage:
         return InboundMessage(

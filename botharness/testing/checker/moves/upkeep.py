@@ -1,10 +1,8 @@
 """Pruning. What it removes stays in the checker's pictures, so names and oracles outlast it."""
 
-from ....operations import prune as pruning
-from ....operations.retention import Plan
-from ....schema import LAST_ID
-from ..engine import Job
-from ..picture import number
+from ....kernel.retention import Doomed, PrunePlan
+from ..engine import NamedJob
+from ..snapshots import number
 from ..steps import move, require
 from ..world import World
 
@@ -20,10 +18,12 @@ def _choices(world: World) -> tuple[str, ...]:
 
 
 class UpkeepMoves(World):
+    """The moves of pruning."""
+
     @move(_choices, weight=0.3)
     def prune(self, which: str) -> None:
         """All finished history is pruned, with the Assignments that are {which}."""
-        self.submit(Job("_prune", (which == "finished",)))
+        self.submit(NamedJob("_prune", (which == "finished",)))
         db, sessions = self.db, self.state.sessions
         for id in [id for id in sessions if number(id) in db.pruned]:
             require(not sessions.pop(id).running, _PROMISE, f"{id} is running.")
@@ -37,9 +37,10 @@ class UpkeepMoves(World):
         require(db.pruned.isdisjoint(unfinished), _PROMISE, f"It removed {db.pruned.intersection(unfinished)}.")
 
     def _prune(self, finished_assignments: bool) -> None:
-        plan = Plan(self.kernel, self.state.now + 1, finished_assignments=finished_assignments)
+        plan = PrunePlan(self.kernel, self.state.now + 1, finished_assignments=finished_assignments)
         if nodes := [node for group in plan.groups() for node in group]:
-            pruning.remove(self.kernel, plan, nodes)
-            floor = self.kernel.store.value(f"SELECT max(id) FROM ({LAST_ID})")
+            Doomed(self.kernel, plan, nodes).remove()
+            self.kernel.store.flush()
+            floor = self.kernel.highest_id()
             require(floor >= max(self.db.events), "An id is never used twice.", "Pruned ones will be.")
-            self.camera.keep_removed()
+            self.snapshotter.keep_removed()

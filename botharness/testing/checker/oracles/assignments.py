@@ -7,9 +7,9 @@ from attrs import define, field
 
 from ....engines.protocol import Accepted, Finding, Outcome, Role, RunEnded, StepStarted, TurnEnded, TurnStarted
 from ....kernel.effects import Deliver
-from ..picture import Picture, number
+from ..snapshots import DatabaseState, number
 from ..steps import require
-from ..world import Happening, Oracle, World
+from ..world import AppliedJob, Oracle, World
 
 MAX_SENDS = 5
 IN_SLOT = ("starting", "running", "stopping")
@@ -37,24 +37,24 @@ class Told:
 
 
 @define
-class Assignments(Oracle):
+class AssignmentsOracle(Oracle):
     told: dict[int, Told] = field(factory=dict)
 
-    def see(self, happening: Happening, world: World) -> None:
-        if happening.job.late:
+    def see(self, applied: AppliedJob, world: World) -> None:
+        if applied.job.late:
             return
-        for row in happening.added("assignments"):
+        for row in applied.added("assignments"):
             self.told[row.id] = Told()
         owed: Notices = Counter()
-        self._judge_call(happening)
-        self._follow_stops(happening, owed)
-        self._follow_engine(happening, owed)
-        self._follow_intents(happening, world, owed)
-        self._compare_notices(happening, owed)
-        self._judge_liveness(happening)
-        for effect in happening.effects:
+        self._judge_call(applied, world)
+        self._follow_stops(applied, owed)
+        self._follow_engine(applied, owed)
+        self._follow_intents(applied, world, owed)
+        self._compare_notices(applied, owed)
+        self._judge_liveness(applied)
+        for effect in applied.effects:
             if isinstance(effect, Deliver) and effect.session.role == Role.ASSIGNMENT:
-                self._judge_send(effect, happening.after, world)
+                self._judge_send(effect, applied.after, world)
 
     def check(self, world: World) -> None:
         db = world.db
@@ -76,68 +76,68 @@ class Assignments(Oracle):
 
     # Commands and calls
 
-    def _judge_call(self, happening: Happening) -> None:
-        call, job, db = happening.call, happening.job, happening.before
+    def _judge_call(self, applied: AppliedJob, world: World) -> None:
+        call, job, db = applied.call, applied.job, applied.before
         told = self.told.get(number(job.session_id)) if job.session_id else None
-        if told and job.awaited and happening.code != "invalid-arguments":
-            self._judge_own_call(happening, told)
+        if told and job.awaited and applied.code != "invalid-arguments":
+            self._judge_own_call(applied, told, world)
         elif (
             call and call.name in ("create_assignment", "send_assignment_request") and isinstance(call.arguments, dict)
         ):
             # The Inbox's oracle judges whether the turn was open, whose work it was, and what is a replay.
-            if happening.code in ("turn-ended", "cause-required", "chain-budget") or not (
-                happening.code or happening.events
-            ):
+            if applied.code in ("turn-ended", "cause-required", "chain-budget") or not (applied.code or applied.events):
                 return
             bot, arguments = db.sessions[number(call.session_id)].bot, call.arguments
             if call.name == "create_assignment":
-                self._judge_create(happening, bot, arguments["continuity_key"], arguments["workspace"])
+                self._judge_create(applied, bot, arguments["continuity_key"], arguments["workspace"])
             elif (target := db.session(arguments["session_id"])).bot != bot:
-                happening.expect("not-found", "Another bot's Assignment looks like one that does not exist.")
+                applied.expect("not-found", "Another bot's Assignment looks like one that does not exist.")
             elif arguments["answer_to"] is None:
-                happening.expect(self.verdict(db, target, wakes=arguments["mode"] != "context-update"), 1)
-        if call and call.name in ("stop_assignment", "inspect_assignment") and happening.code != "turn-ended":
+                applied.expect(self.verdict(db, target, wakes=arguments["mode"] != "context-update"), 1)
+        if call and call.name in ("stop_assignment", "inspect_assignment") and applied.code != "turn-ended":
             assert isinstance(call.arguments, dict)
             own = db.session(call.arguments["session_id"]).bot == db.sessions[number(call.session_id)].bot
-            happening.expect(None if own else "not-found", "A bot controls its own Assignments, and no others.")
-        if call and call.name == "read_artifact" and happening.code not in ("turn-ended", "not-found"):
+            applied.expect(None if own else "not-found", "A bot controls its own Assignments, and no others.")
+        if call and call.name == "read_artifact" and applied.code not in ("turn-ended", "not-found"):
             assert isinstance(call.arguments, dict)
             grant = db.grants.get(db.sessions[db.events[number(call.arguments["id"])].session].workspace)
-            happening.expect(None if grant and not grant.revoked else "grant-required", _GRANTS)
-        requests = {event.id for event in happening.events if event.kind == "request"}
-        carried = {intent.request for intent in happening.added("intents")}
+            applied.expect(None if grant and not grant.revoked else "grant-required", _GRANTS)
+        requests = {event.id for event in applied.events if event.kind == "request"}
+        carried = {intent.request for intent in applied.added("intents")}
         require(requests == carried, 9, "A request was acknowledged, and no intent carries it.")
 
-    def _judge_own_call(self, happening: Happening, told: Told) -> None:
-        call = happening.call
+    def _judge_own_call(self, applied: AppliedJob, told: Told, world: World) -> None:
+        call = applied.call
         if told.stopped:
-            happening.expect("assignment-stopped", 6)
-        elif told.conclusion or told.turn != (call.turn_id if call else happening.job.args[1]):
-            happening.expect("turn-ended", 4)
+            applied.expect("assignment-stopped", 6)
+        elif told.conclusion or told.turn != (call.turn_id if call else applied.job.args[1]):
+            applied.expect("turn-ended", 4)
+        elif call and call.name in world.kernel.own.tools:
+            return
         elif call and (call.subagent_id or call.name != "report_to_orchestrator"):
-            happening.expect("out-of-scope", "A tool outside the caller's scope is refused.")
+            applied.expect("out-of-scope", "A tool outside the caller's scope is refused.")
         else:
-            happening.expect(None, 9)
-        for event in happening.events:
-            require(event.root == _root(happening.after, told.turn), 9, f"e{event.id} is under the wrong root.")
-            require(happening.after.admission(event.bot, f"e{event.id}"), 9, f"e{event.id} reached no Inbox.")
+            applied.expect(None, 9)
+        for event in applied.events:
+            require(event.root == _root(applied.after, told.turn), 9, f"e{event.id} is under the wrong root.")
+            require(applied.after.admission(event.bot, f"e{event.id}"), 9, f"e{event.id} reached no Inbox.")
             if event.kind == "ask" or event.label in ("completed", "failed"):
                 told.conclusion = event.kind
 
-    def _judge_create(self, happening: Happening, bot: int, key: str | None, grant: str | None) -> None:
-        db = happening.before
+    def _judge_create(self, applied: AppliedJob, bot: int, key: str | None, grant: str | None) -> None:
+        db = applied.before
         holders = [row for row in db.assignments.values() if key and (row.bot, row.key) == (bot, key)]
         holder = next((row for row in holders if row.state != "stopped" and row.id not in db.pruned), None)
         if holder is None and grant and db.grants[number(grant)].revoked:
-            happening.expect("grant-required", _GRANTS)
+            applied.expect("grant-required", _GRANTS)
         elif holder is None:
-            happening.expect(None if db.free_slots > 0 else "assignment-capacity", 1)
+            applied.expect(None if db.free_slots > 0 else "assignment-capacity", 1)
         else:
-            happening.expect("key-busy" if holder.state in IN_SLOT else self.verdict(db, holder, wakes=True), 1)
-        if not happening.code:
-            require(len(happening.added("assignments")) == (holder is None), 7, "A key chose the wrong Session.")
+            applied.expect("key-busy" if holder.state in IN_SLOT else self.verdict(db, holder, wakes=True), 1)
+        if not applied.code:
+            require(len(applied.added("assignments")) == (holder is None), 7, "A key chose the wrong Session.")
 
-    def verdict(self, db: Picture, assignment: Any, *, wakes: bool) -> str | None:
+    def verdict(self, db: DatabaseState, assignment: Any, *, wakes: bool) -> str | None:
         """The code with which a request to this Assignment must be refused, if any."""
         if self.told[assignment.id].stopped:
             return "assignment-stopped"
@@ -145,38 +145,38 @@ class Assignments(Oracle):
             return "needs-repair"
         return "assignment-capacity" if wakes and assignment.state not in IN_SLOT and db.free_slots <= 0 else None
 
-    def _follow_stops(self, happening: Happening, owed: Notices) -> None:
-        job, call, rows = happening.job, happening.call, happening.after.assignments
-        if not happening.code:
+    def _follow_stops(self, applied: AppliedJob, owed: Notices) -> None:
+        job, call, rows = applied.job, applied.call, applied.after.assignments
+        if not applied.code:
             if call and call.name == "stop_assignment" and isinstance(call.arguments, dict):
                 self.told[number(call.arguments["session_id"])].stopped = True
             elif job.work == "stop_assignment":
                 self.told[number(job.args[2])].stopped = True
             elif job.work == "remove_bot":
                 for row in rows.values():
-                    self.told[row.id].stopped |= bool(happening.after.bots[row.bot].removed)
+                    self.told[row.id].stopped |= bool(applied.after.bots[row.bot].removed)
         for id, told in self.told.items():
             state = rows[id].state
             require(told.stopped == (state in ("stopping", "stopped")), 6, f"s{id} is {state}, against its stops.")
-        for row in happening.moved("assignments", "stopped"):
+        for row in applied.moved("assignments", "stopped"):
             owed[row.id, "stopped", None] += 1
             self.told[row.id] = Told(stopped=True)
 
     # The engine
 
-    def _follow_engine(self, happening: Happening, owed: Notices) -> None:
-        job, db = happening.job, happening.before
-        for session_id, findings in happening.findings.items():
+    def _follow_engine(self, applied: AppliedJob, owed: Notices) -> None:
+        job, db = applied.job, applied.before
+        for session_id, findings in applied.findings.items():
             if told := self.told.get(number(session_id)):
                 for id, finding in findings.items():
                     if finding == Finding.ACCEPTED:
-                        self._accepted(told, id, happening)
+                        self._accepted(told, id, applied)
                 self._cut_short(number(session_id), db, owed)
         if job.work != "feed" or not (told := self.told.get(session := number(job.args[0].session_id))):
             return
         match event := job.args[0]:
             case Accepted():
-                self._accepted(told, event.delivery_id, happening)
+                self._accepted(told, event.delivery_id, applied)
             case TurnStarted() | StepStarted():
                 told.unstarted = [id for id in told.unstarted if id not in event.delivery_ids]
                 if isinstance(event, TurnStarted) and not told.stopped:
@@ -191,16 +191,16 @@ class Assignments(Oracle):
             case RunEnded() if event.delivery_id == told.last_wake:
                 self._cut_short(session, db, owed)
 
-    def _accepted(self, told: Told, id: str, happening: Happening) -> None:
-        intent = happening.before.intents[number(id)]
+    def _accepted(self, told: Told, id: str, applied: AppliedJob) -> None:
+        intent = applied.before.intents[number(id)]
         if intent.state in UNSENT:
-            state = happening.after.intents[intent.id].state
+            state = applied.after.intents[intent.id].state
             require(state in ("accepted", "stranded"), 3, f"{id} was accepted, and is {state}.")
             if intent.primitive != "inject":
                 told.unstarted.append(id)
                 told.last_wake = id
 
-    def _cut_short(self, session: int, db: Picture, owed: Notices) -> None:
+    def _cut_short(self, session: int, db: DatabaseState, owed: Notices) -> None:
         told = self.told[session]
         if not told.stopped:
             for root in {_root(db, id) for id in told.unstarted + ([] if told.conclusion else [told.turn]) if id}:
@@ -208,10 +208,10 @@ class Assignments(Oracle):
                 told.troubled = True
             told.turn, told.conclusion, told.last_wake, told.unstarted = None, None, None, []
 
-    def _follow_intents(self, happening: Happening, world: World, owed: Notices) -> None:
-        job = happening.job
-        found = {id: finding for findings in happening.findings.values() for id, finding in findings.items()}
-        for old, new in happening.changed("intents"):
+    def _follow_intents(self, applied: AppliedJob, world: World, owed: Notices) -> None:
+        job = applied.job
+        found = {id: finding for findings in applied.findings.values() for id, finding in findings.items()}
+        for old, new in applied.changed("intents"):
             told, id = self.told[new.session], f"d{new.id}"
             sends = told.sends.get(new.id, 0) if new.state in UNSENT else told.sends.pop(new.id, 0)
             if old is None or old.state == new.state:
@@ -220,19 +220,19 @@ class Assignments(Oracle):
                 require(not told.stopped, 6, f"{id} failed after a stop, and woke its Orchestrator.")
                 owed[new.session, "delivery-failed", new.root] += 1
                 told.troubled |= job.work != "refused"
-            if new.state == "refused" and job.work != "refused" and not _has_uncertain(happening.after, new.session):
+            if new.state == "refused" and job.work != "refused" and not _has_uncertain(applied.after, new.session):
                 spent = sends >= (1 if new.answer_to else MAX_SENDS)
                 require(found.get(id) == Finding.ABSENT and spent, 3, f"{id} was given up with sends left.")
             elif new.state == "uncertain":
                 require(found.get(id) == Finding.UNKNOWN, 3, f"{id} is uncertain, and the engine was not.")
             elif new.state == "superseded":
-                require(told.stopped or job.work == "repairs.decide", 9, f"{id} was dropped with no stop.")
+                require(told.stopped or job.work == "decide", 9, f"{id} was dropped with no stop.")
 
-    def _compare_notices(self, happening: Happening, owed: Notices) -> None:
+    def _compare_notices(self, applied: AppliedJob, owed: Notices) -> None:
         given: Notices = Counter()
-        for event in happening.events:
+        for event in applied.events:
             if event.kind == "notice" and event.session:
-                db = happening.after
+                db = applied.after
                 wakes = db.admission(event.bot, f"e{event.id}") or db.bots[event.bot].removed
                 kind = event.label if wakes else "recorded"
                 given[event.session, kind, None if kind == "stopped" else event.root] += 1
@@ -241,16 +241,16 @@ class Assignments(Oracle):
         for session, kind, _ in given - owed:
             require(False, "A notice says what happened.", f"Nothing called for this one about s{session} ({kind}).")
 
-    def _judge_liveness(self, happening: Happening) -> None:
-        db = happening.after
-        for row in happening.moved("assignments", *IN_SLOT):
+    def _judge_liveness(self, applied: AppliedJob) -> None:
+        db = applied.after
+        for row in applied.moved("assignments", *IN_SLOT):
             require(db.free_slots >= 0, 1, f"s{row.id} took a slot that was not free.")
-        for row in happening.moved("assignments", "idle", "error"):
+        for row in applied.moved("assignments", "idle", "error"):
             wanted = "error" if self.told[row.id].troubled else "idle"
             fair = row.state == wanted or _has_uncertain(db, row.id)
             require(fair, "A Session rests in error only after trouble.", f"s{row.id} is {row.state}.")
 
-    def _judge_send(self, effect: Deliver, db: Picture, world: World) -> None:
+    def _judge_send(self, effect: Deliver, db: DatabaseState, world: World) -> None:
         id, intent = effect.delivery.id, db.intents[number(effect.delivery.id)]
         told, mode = self.told[intent.session], db.events[intent.request].label
         require(not told.stopped, 6, f"{id} was sent after the stop.")
@@ -266,9 +266,9 @@ class Assignments(Oracle):
         require(all(row.state not in UNSENT for row in older), "Requests arrive in order.", f"{id} overtook one.")
 
 
-def _root(db: Picture, delivery_id: str | None) -> int | None:
+def _root(db: DatabaseState, delivery_id: str | None) -> int | None:
     return int(db.intents[number(delivery_id)].root) if delivery_id else None
 
 
-def _has_uncertain(db: Picture, session: int) -> bool:
+def _has_uncertain(db: DatabaseState, session: int) -> bool:
     return any(row.state == "uncertain" and row.session == session for row in db.intents.values())

@@ -7,9 +7,9 @@ command that stored the wrong thing, or nothing, would take them along with it.
 from collections.abc import Iterator
 from typing import Any
 
-from ..picture import Picture, number
+from ..snapshots import DatabaseState, number
 from ..steps import require
-from ..world import Happening, Oracle, World
+from ..world import AppliedJob, Oracle, World
 
 _STORED = "A command stores what it was told to."
 _MODES = {
@@ -24,21 +24,21 @@ Overrides = dict[tuple[int, str, int], str | None]
 """By bot, source and conversation, where 0 is every conversation."""
 
 
-class Commands(Oracle):
+class CommandsOracle(Oracle):
     def __repr__(self) -> str:
-        return "Commands()"
+        return "CommandsOracle()"
 
-    def see(self, happening: Happening, world: World) -> None:
-        if happening.job.actor and not happening.code:
-            stored, wanted = _overrides(happening.after), _wanted_overrides(happening)
+    def see(self, applied: AppliedJob, world: World) -> None:
+        if applied.job.actor and not applied.code:
+            stored, wanted = _overrides(applied.after), _wanted_overrides(applied)
             require(stored == wanted, _STORED, f"The Wake Policy overrides are {stored}, not {wanted}.")
-            for holds, problem in _outcomes(happening):
-                require(holds, _STORED, f"After {happening.job.work}, {problem}.")
+            for holds, problem in _outcomes(applied):
+                require(holds, _STORED, f"After {applied.job.work}, {problem}.")
 
 
-def _outcomes(happening: Happening) -> Iterator[tuple[bool, str]]:
-    before, db = happening.before, happening.after
-    match happening.job.work.removeprefix("messaging."), happening.job.args:
+def _outcomes(applied: AppliedJob) -> Iterator[tuple[bool, str]]:
+    before, db = applied.before, applied.after
+    match applied.job.work, applied.job.args:
         case "configure", (_, name, value):
             yield db.setting(name) == value, f"{name} is {db.setting(name)}"
         case "update_bot", (_, name, instructions, model):
@@ -57,14 +57,14 @@ def _outcomes(happening: Happening) -> Iterator[tuple[bool, str]]:
             yield attached == (work == "memories.attach"), f"the Memory of {name} is as it was"
         case "memories.freeze_persona", (session, text):
             first = next((row.text for row in before.personas if row.session == session), text)
-            yield happening.result == first and (session, first) in db.personas, "the first persona does not stand"
+            yield applied.result == first and (session, first) in db.personas, "the first persona does not stand"
         case (("channels.add" | "channels.leave") as work, (_, channel, names, *_)):
             members = {row.bot for row in db.bot_members if row.conversation == _conversation(db, channel)}
             for name in names:
                 yield (db.named("bots", name).id in members) == (work == "channels.add"), f"{name} is where it was"
 
 
-def _removal(db: Picture, bot: int) -> Iterator[tuple[bool, str]]:
+def _removal(db: DatabaseState, bot: int) -> Iterator[tuple[bool, str]]:
     accounts = {id for id, row in db.accounts.items() if row.bot == bot}
     chats = {id for id, row in db.conversations.items() if row.kind == "chat" and row.scope in accounts}
     grants = [row for row in db.grants.values() if row.bot == bot]
@@ -75,13 +75,13 @@ def _removal(db: Picture, bot: int) -> Iterator[tuple[bool, str]]:
     yield not any(row.bot == bot for row in db.memories), "the bot's Memory is attached"
 
 
-def _overrides(db: Picture) -> Overrides:
+def _overrides(db: DatabaseState) -> Overrides:
     return {(row.bot, row.source, row.conversation): row.wake for row in db.wake_overrides}
 
 
-def _wanted_overrides(happening: Happening) -> Overrides:
-    db, wanted = happening.after, _overrides(happening.before)
-    match happening.job.work.removeprefix("messaging.channels."), happening.job.args:
+def _wanted_overrides(applied: AppliedJob) -> Overrides:
+    db, wanted = applied.after, _overrides(applied.before)
+    match applied.job.work.removeprefix("channels."), applied.job.args:
         case "set_wake", (_, name, source, wake):
             wanted[db.named("bots", name).id, source, 0] = wake
         case "set_mode", (_, name, channel, mode):
@@ -98,11 +98,11 @@ def _wanted_overrides(happening: Happening) -> Overrides:
     return {key: wake for key, wake in wanted.items() if wake}
 
 
-def _of_mode(db: Picture, name: str, channel: str, mode: Any) -> Overrides:
+def _of_mode(db: DatabaseState, name: str, channel: str, mode: Any) -> Overrides:
     bot, conversation = db.named("bots", name).id, _conversation(db, channel)
     others, mentions = _MODES[mode]
     return {(bot, "channel", conversation): others, (bot, "mention", conversation): mentions}
 
 
-def _conversation(db: Picture, title: str) -> int:
+def _conversation(db: DatabaseState, title: str) -> int:
     return int(max(id for id, row in db.conversations.items() if row.title == title))

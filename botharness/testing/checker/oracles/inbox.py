@@ -5,10 +5,10 @@ from typing import Any
 from attrs import define, field
 
 from ....kernel.effects import Unanswered
-from ..picture import number
+from ..snapshots import number
 from ..steps import require
-from ..world import Happening, Oracle, World
-from .talk import Talk, source_of, wake_of
+from ..world import AppliedJob, Oracle, World
+from .talk import TalkOracle, source_of, wake_of
 
 BACKOFF_SECONDS = (1.0, 5.0)
 CRASHES = 10
@@ -24,7 +24,7 @@ _CAPACITY = "Work that waits for capacity returns oldest first, one for each fre
 
 
 @define
-class Item:
+class ExpectedItem:
     """An unfinished item. `due` is when it must wake its bot at the latest, or None if it never does."""
 
     bot: int
@@ -40,86 +40,88 @@ class Item:
     passes: int = 0
     wants_slot: bool = False
     promised: bool = False
-    recalled: bool = False
+    offered: bool = False
 
 
 @define
-class Inbox(Oracle):
-    """It follows arrivals, time and Humans. `Turns` tells it what turns do."""
+class InboxOracle(Oracle):
+    """The oracle of attention. It follows arrivals, time and Humans, and `TurnsOracle` tells it what turns do."""
 
-    items: dict[int, Item] = field(factory=dict)
+    items: dict[int, ExpectedItem] = field(factory=dict)
 
-    def see(self, happening: Happening, world: World) -> None:
-        job, now = happening.job, world.state.now
-        if job.work == "repairs.decide" and job.args[1][0] == "l":
-            self._decide_chain(happening, world, number(job.args[1]), job.args[2])
-        elif job.work == "repairs.decide" and job.args[1][0] == "i":
-            self._decide_repair(happening, number(job.args[1]), job.args[2])
-        elif job.work in ("tick", "restart"):
+    def see(self, applied: AppliedJob, world: World) -> None:
+        job, now = applied.job, world.state.now
+        if job.work == "decide" and job.args[1][0] == "l":
+            self._decide_chain(applied, world, number(job.args[1]), job.args[2])
+        elif job.work == "decide" and job.args[1][0] == "i":
+            self._decide_repair(applied, number(job.args[1]), job.args[2])
+        elif job.work in ("ring", "wake_all") and world.host_works:
             for item in self.items.values():
                 item.due = NOW if item.due is not None and item.due <= now else item.due
-        for event in happening.events:
-            for row in happening.added("admissions"):
+        for event in applied.events:
+            for row in applied.added("admissions"):
                 if row.event == event.id:
-                    self._arrive(happening, row, world)
+                    self._arrive(applied, row, world)
             if event.kind == "revision":
-                self._revise(happening, event, world)
-        for row in happening.moved("assignments", "idle", "error", "stopped"):
+                self._revise(applied, event, world)
+        for row in applied.moved("assignments", "idle", "error", "stopped"):
             self._release(row.id)
-        for old, ask in happening.changed("asks"):
+        for old, ask in applied.changed("asks"):
             if old and old.state == "open" != ask.state:
-                self._close_ask(happening, ask)
-        for old, intent in happening.changed("intents"):
+                self._close_ask(applied, ask)
+        for old, intent in applied.changed("intents"):
             if old and old.state == "uncertain" and intent.state == "pending":
-                self._retract(happening, intent.bot, intent.notice, own=False)
-        if happening.call and happening.call.name in ("create_assignment", "send_assignment_request"):
+                self._retract(applied, intent.bot, intent.notice, own=False)
+        if applied.call and applied.call.name in ("create_assignment", "send_assignment_request"):
             # A call that comes back and is made afresh takes back the news that it had failed.
-            failures = {row.notice for row in happening.after.intents.values() if row.state == "refused"}
-            for row in happening.moved("admissions", "handled"):
+            failures = {row.notice for row in applied.after.intents.values() if row.state == "refused"}
+            for row in applied.moved("admissions", "handled"):
                 if row.event in failures:
-                    self._retract(happening, row.bot, row.event, own=True)
-        for id in happening.after.pruned & self.items.keys():
+                    self._retract(applied, row.bot, row.event, own=True)
+        for id in applied.after.pruned & self.items.keys():
             del self.items[id]
         if job.work == "seal":
-            self._recall(happening)
+            self._offer_slots(applied)
 
     def check(self, world: World) -> None:
         db = world.db
         for id, row in db.admissions.items():
             place = self.items[id].place if id in self.items else None
-            if row.state != place and (place or (row.state not in _FINISHED and id not in db.pruned)):
+            if _PLACES.get(row.state, row.state) != place and (
+                place or (row.state not in _FINISHED and id not in db.pruned)
+            ):
                 require(False, 5 if "observed" in (place, row.state) else FATES, _misplaced(row, place or "finished"))
         if world.is_settled:
             waiting = [id for id, item in self.items.items() if item.place == "deferred" and item.wants_slot]
-            promised = sum(item.recalled and item.place in _AWAKE for item in self.items.values())
+            promised = sum(item.offered and item.place in _AWAKE for item in self.items.values())
             for id in waiting:
                 require(db.free_slots <= promised, 10, f"i{id} waits for capacity, and a slot is free.")
 
-    def finish(self, happening: Happening, id: int, state: str, *, tells: bool = True) -> None:
+    def finish(self, applied: AppliedJob, id: int, state: str, *, tells: bool = True) -> None:
         del self.items[id]
-        row = happening.after.admissions[id]
+        row = applied.after.admissions[id]
         require(row.state == state, FATES, _misplaced(row, state))
         if state == "ignored" and tells:
-            _require_told(happening, row)
+            _require_told(applied, row)
 
     def send_back(self, id: int, place: str, due: float | None) -> None:
         item = self.items[id]
         item.place, item.due, item.held_for = place, due, None
         item.promised &= place == "pending"
 
-    def halt(self, happening: Happening, id: int) -> None:
+    def halt(self, applied: AppliedJob, id: int) -> None:
         self.send_back(id, "halted", None)
-        _require_told(happening, happening.after.admissions[id])
+        _require_told(applied, applied.after.admissions[id])
 
-    def fail(self, happening: Happening, id: int, now: float, *, crashed: bool) -> None:
+    def fail(self, applied: AppliedJob, id: int, now: float, *, crashed: bool) -> None:
         item = self.items[id]
         item.crashes = item.crashes + 1 if crashed else 0
         item.failures += not crashed
         if item.crashes >= CRASHES or item.failures > len(BACKOFF_SECONDS):
             self.send_back(id, "needs-repair", None)
-            row = happening.after.admissions[id]
+            row = applied.after.admissions[id]
             require(row.state == "needs-repair", FATES, _misplaced(row, "needs-repair"))
-            _require_told(happening, row)
+            _require_told(applied, row)
         else:
             self.send_back(id, "retrying", NOW if crashed else now + BACKOFF_SECONDS[item.failures - 1])
 
@@ -133,29 +135,29 @@ class Inbox(Oracle):
             wants_slot &= item.passes <= PASSES
         item.fresh, item.wants_slot = False, wants_slot
 
-    def _decide_repair(self, happening: Happening, id: int, decision: str) -> None:
+    def _decide_repair(self, applied: AppliedJob, id: int, decision: str) -> None:
         item = self.items.get(id)
-        happening.expect(None if item and item.place == "needs-repair" else "repair-closed", FATES)
-        if item and not happening.code:
+        applied.expect(None if item and item.place == "needs-repair" else "repair-closed", FATES)
+        if item and not applied.code:
             if decision == "retry":
                 item.failures = item.crashes = 0
                 self.send_back(id, "retrying", NOW)
             else:
-                self.finish(happening, id, "ignored", tells=False)
+                self.finish(applied, id, "ignored", tells=False)
 
-    def _decide_chain(self, happening: Happening, world: World, chain: int, decision: str) -> None:
-        events = {id: happening.after.events[happening.after.admissions[id].event] for id in self.items}
+    def _decide_chain(self, applied: AppliedJob, world: World, chain: int, decision: str) -> None:
+        events = {id: applied.after.events[applied.after.admissions[id].event] for id in self.items}
         halted = [id for id, item in self.items.items() if item.place == "halted" and events[id].chain == chain]
-        require(bool(halted) != bool(happening.code), FATES, "What a limit stopped is decided once.")
+        require(bool(halted) != bool(applied.code), FATES, "What a limit stopped is decided once.")
         for id in halted:
             if decision == "retry":
-                world.oracle(Talk).renew(events[id])
+                world.oracle(TalkOracle).renew(events[id])
                 self.send_back(id, "pending", NOW)
             else:
-                self.finish(happening, id, "ignored", tells=False)
+                self.finish(applied, id, "ignored", tells=False)
 
-    def _revise(self, happening: Happening, revision: Any, world: World) -> None:
-        db = happening.after
+    def _revise(self, applied: AppliedJob, revision: Any, world: World) -> None:
+        db = applied.after
         earlier = [e for e in db.events.values() if (e.kind, e.about) == ("revision", revision.about)]
         stands = max((e for e in earlier if e.id <= revision.id), key=lambda e: (e.label, e.placed, e.id)) is revision
         for row in db.admissions.values():
@@ -165,7 +167,7 @@ class Inbox(Oracle):
             if (revision.conversation, row.bot) not in db.bot_members:
                 # A bot that has left hears nothing new, but is not given what was taken back.
                 if stands and item and item.fresh and revision.label == "recall":
-                    self.finish(happening, row.id, "ignored")
+                    self.finish(applied, row.id, "ignored")
                 continue
             is_news = stands and not (item or row).fresh
             is_admitted = db.admission(row.bot, f"e{revision.id}") is not None
@@ -174,60 +176,60 @@ class Inbox(Oracle):
             if is_news:
                 for older in filter(None, (db.admission(row.bot, f"e{e.id}") for e in earlier if e.id < revision.id)):
                     if older.id in self.items and self.items[older.id].fresh:
-                        self.finish(happening, older.id, "coalesced")
+                        self.finish(applied, older.id, "coalesced")
             elif stands and item:
-                self._update(happening, row, revision, world)
+                self._update(applied, row, revision, world)
 
-    def _update(self, happening: Happening, row: Any, revision: Any, world: World) -> None:
+    def _update(self, applied: AppliedJob, row: Any, revision: Any, world: World) -> None:
         """An unobserved message is taken back, or shows its new text and is put to the Wake Policy again."""
-        db, item, message = happening.after, self.items[row.id], happening.after.events[row.event]
-        source = happening.before.admissions.get(row.id, row).source
-        if source == "channel" and getattr(happening.job.args[1], "mentioned", False):
+        db, item, message = applied.after, self.items[row.id], applied.after.events[row.event]
+        source = applied.before.admissions.get(row.id, row).source
+        if source == "channel" and getattr(applied.job.args[1], "mentioned", False):
             source = "mention"
         wake = None if revision.label == "recall" else wake_of(world, db, row.bot, message, source, revision)
         if wake is None:
-            self.finish(happening, row.id, "ignored")
+            self.finish(applied, row.id, "ignored")
             return
         item.text = revision.text
         if wake == "immediate" and item.place == "pending":
-            if item.due is None and world.oracle(Talk).charge(db, message, world.state.now):
-                self.halt(happening, row.id)
+            if item.due is None and world.oracle(TalkOracle).charge(db, message, world.state.now):
+                self.halt(applied, row.id)
             else:
                 item.due = NOW
 
-    def _arrive(self, happening: Happening, row: Any, world: World) -> None:
-        db, now = happening.after, world.state.now
+    def _arrive(self, applied: AppliedJob, row: Any, world: World) -> None:
+        db, now = applied.after, world.state.now
         event = db.events[row.event]
         source, wake = source_of(db, row.bot, event), wake_of(world, db, row.bot, event) or "none"
-        item = self.items[row.id] = Item(row.bot, {"immediate": NOW, "digest": now + DIGEST_SECONDS}.get(wake))
+        item = self.items[row.id] = ExpectedItem(row.bot, {"immediate": NOW, "digest": now + DIGEST_SECONDS}.get(wake))
         item.steers = source in ("dm", "mention") and event.actor_kind == "human"
-        if event.id in world.oracle(Talk).halted and wake != "none":
+        if event.id in world.oracle(TalkOracle).halted and wake != "none":
             require(row.state in ("halted", "ignored"), 12, f"e{event.id} is past a loop limit, and is {row.state}.")
-            self.halt(happening, row.id)
-        ends_turn = event.label in ("completed", "failed") or (event.kind == "notice" and _is_turn_end(happening))
+            self.halt(applied, row.id)
+        ends_turn = event.label in ("completed", "failed") or (event.kind == "notice" and _is_turn_end(applied))
         if wake == "immediate" and ends_turn:
             item.due, item.held_for = now + HOLD_SECONDS, event.session
         if event.session:
-            self._fold(happening, row, item)
+            self._fold(applied, row, item)
         digest = [id for id, other in self.items.items() if other.bot == row.bot and _is_digest(other)]
         if row.id in digest and sum(db.admissions[id].repeats for id in digest) >= DIGEST_EVENTS:
             item.due = NOW
         if event.session and item.due == NOW:
             self._release(event.session)
 
-    def _fold(self, happening: Happening, row: Any, item: Item) -> None:
-        db, repeats = happening.after, 1
+    def _fold(self, applied: AppliedJob, row: Any, item: ExpectedItem) -> None:
+        db, repeats = applied.after, 1
         for id, older in list(self.items.items()):
             older_row = db.admissions[id]
             event = db.events[older_row.event]
             if id >= row.id or event.session != row.session or not older.fresh or older.place != "pending":
                 continue
-            closed = event.kind == "ask" and happening.before.asks[event.id].unsettled > db.asks[event.id].unsettled
+            closed = event.kind == "ask" and applied.before.asks[event.id].unsettled > db.asks[event.id].unsettled
             newer = db.events[row.event]
             if (closed and newer.kind != "notice") or (
                 _is_interim(event) and newer.kind != "notice" and newer.root == event.root
             ):
-                self.finish(happening, id, "coalesced")
+                self.finish(applied, id, "coalesced")
                 repeats += older_row.repeats
                 if older.due is not None and not item.held_for:
                     item.due = older.due if item.due is None else min(item.due, older.due)
@@ -240,45 +242,47 @@ class Inbox(Oracle):
             if item.held_for == session:
                 item.due, item.held_for = NOW, None
 
-    def _close_ask(self, happening: Happening, ask: Any) -> None:
-        db, failure = happening.after, happening.before.asks[ask.id].failure
+    def _close_ask(self, applied: AppliedJob, ask: Any) -> None:
+        db, failure = applied.after, applied.before.asks[ask.id].failure
         answers = [row for row in db.intents.values() if row.answer_to == ask.id and row.state == "pending"]
         own = ask.state == "answering" and db.events[answers[-1].request].actor_kind == "bot"
-        self._retract(happening, ask.bot, ask.id, own=own)
+        self._retract(applied, ask.bot, ask.id, own=own)
         if failure and ask.state == "answering":
-            self._retract(happening, ask.bot, db.intents[failure].notice, own=own)
+            self._retract(applied, ask.bot, db.intents[failure].notice, own=own)
 
-    def _retract(self, happening: Happening, bot: int, event: int, *, own: bool) -> None:
+    def _retract(self, applied: AppliedJob, bot: int, event: int, *, own: bool) -> None:
         """Nothing is left to attend to, but a turn that answered it must see it again if it fails."""
-        row = happening.after.admission(bot, f"e{event}")
+        row = applied.after.admission(bot, f"e{event}")
         if row and row.id in self.items and not (own and self.items[row.id].place == "observed"):
-            self.finish(happening, row.id, "handled")
+            self.finish(applied, row.id, "handled")
 
-    def _recall(self, happening: Happening) -> None:
-        db = happening.after
+    def _offer_slots(self, applied: AppliedJob) -> None:
+        db = applied.after
         waiting = [id for id in sorted(self.items) if self.items[id].place == "deferred" and self.items[id].wants_slot]
-        recalled = [id for id in waiting if db.admissions[id].state != "deferred"]
-        require(recalled == waiting[: len(recalled)], _CAPACITY, "A newer item went first.")
-        for id in recalled:
+        offered = [id for id in waiting if db.admissions[id].state != "capacity"]
+        require(offered == waiting[: len(offered)], _CAPACITY, "A newer item went first.")
+        for id in offered:
             self.send_back(id, "pending", NOW)
-            self.items[id].promised = self.items[id].recalled = True
+            self.items[id].promised = self.items[id].offered = True
             promised = sum(item.promised for item in self.items.values())
             require(promised <= db.free_slots, _CAPACITY, f"i{id} came back with no slot free for it.")
 
 
+_PLACES = dict.fromkeys(("steering", "digest", "held", "silent", "unwoken"), "pending")
+_PLACES |= {"backoff": "retrying", "capacity": "deferred"}
 _FINISHED = ("handled", "ignored", "coalesced")
 _AWAKE = ("pending", "delivering", "observed")
 
 
-def _is_turn_end(happening: Happening) -> bool:
-    return happening.job.work == "feed" and hasattr(happening.job.args[0], "outcome")
+def _is_turn_end(applied: AppliedJob) -> bool:
+    return applied.job.work == "feed" and hasattr(applied.job.args[0], "outcome")
 
 
 def _is_interim(event: Any) -> bool:
     return bool(event.kind == "report" and event.label not in ("completed", "failed"))
 
 
-def _is_digest(item: Item) -> bool:
+def _is_digest(item: ExpectedItem) -> bool:
     return item.place == "pending" and bool(item.due) and not item.held_for
 
 
@@ -286,6 +290,6 @@ def _misplaced(row: Any, wanted: str) -> str:
     return f"i{row.id} is {row.state}, and should be {wanted}."
 
 
-def _require_told(happening: Happening, row: Any) -> None:
-    told = any(isinstance(effect, Unanswered) and number(effect.event_id) == row.event for effect in happening.effects)
+def _require_told(applied: AppliedJob, row: Any) -> None:
+    told = any(isinstance(effect, Unanswered) and number(effect.event_id) == row.event for effect in applied.effects)
     require(told, "Whoever waits for a reply is told when none is coming.", f"Nobody was told of i{row.id}.")

@@ -7,9 +7,9 @@ from attrs import define, field
 
 from ....kernel.effects import Send
 from ....providers.protocol import SendAccepted, SendOutcome, SendRefused, SendUnknown
-from ..picture import Picture, number
+from ..snapshots import DatabaseState, number
 from ..steps import Violation, require
-from ..world import Happening, Oracle, World
+from ..world import AppliedJob, Oracle, World
 
 GIVE_UP_SECONDS = 86_400.0
 
@@ -30,35 +30,36 @@ class Letter:
 
 
 @define
-class Outbox(Oracle):
+class OutboxOracle(Oracle):
     letters: dict[int, Letter] = field(factory=dict)
 
-    def see(self, happening: Happening, world: World) -> None:
-        job, db, now = happening.job, happening.after, world.state.now
+    def see(self, applied: AppliedJob, world: World) -> None:
+        job, db, now = applied.job, applied.after, world.state.now
         told: list[int] = []
-        for row in happening.added("outbox"):
+        for row in applied.added("outbox"):
             self.letters[row.id] = Letter()
             is_reply = db.events[row.event].reply_to
             require(is_reply or _is_granted(db, row), 11, f"o{row.id} was queued with no Service Grant.")
-        for event in happening.events:
+        for event in applied.events:
             if event.kind == "message" and event.placed and "message_id" not in (event.detail or ""):
                 require(any(row.event == event.id for row in db.outbox.values()), 11, f"e{event.id} was not queued.")
         if job.work == "outbox.settle":
             self._settle(db, db.outbox[job.args[0]], job.args[1], job.args[2], now, told)
-        elif job.work == "restart":
+        elif job.work == "recover":
             for id in [id for id, letter in self.letters.items() if letter.state == "in-flight"]:
                 self._settle(db, db.outbox[id], SendUnknown(""), 0, now, told)
-        elif job.work == "repairs.decide" and job.args[1][0] == "o":
-            self._decide(happening, number(job.args[1]), job.args[2])
+        elif job.work == "decide" and job.args[1][0] == "o":
+            self._decide(applied, number(job.args[1]), job.args[2])
         elif job.work == "seal":
-            self._follow_seal(happening, world, told)
-        undelivered = [event.about for event in happening.events if event.kind == "undelivered"]
+            self._follow_seal(applied, world, told)
+        undelivered = [event.about for event in applied.events if event.kind == "undelivered"]
         promise = "The Orchestrator learns of each send that failed for good, and of no other."
         if sorted(undelivered) != sorted(told):
             heard, owed = (_listed(db, events) for events in (undelivered, told))
             raise Violation(promise, f"It was told that {heard} failed, and should be told that {owed} did.")
         for id, letter in list(self.letters.items()):
             state = db.outbox[id].state
+            state = "pending" if state == "backoff" else state
             require(state == letter.state, _OUTCOMES, f"o{id} is {state}, and should be {letter.state}.")
             if state in ("accepted", "failed", "cancelled"):
                 del self.letters[id]
@@ -71,12 +72,14 @@ class Outbox(Oracle):
         for id, letter in self.letters.items():
             row = world.db.outbox[id]
             require(letter.state != "in-flight" or id in moving, 10, f"o{id} is in flight, and no send is under way.")
-            if letter.state == "pending" and row.account in world.kernel.outbox.connected:
+            if letter.state == "pending" and row.account in world.connected:
                 waits = letter.not_before and world.state.alarm
                 require(row.conversation in busy or waits, 10, f"Nothing will send o{id}.")
                 busy.add(row.conversation)
 
-    def _settle(self, db: Picture, row: Any, outcome: SendOutcome, chars: int, now: float, told: list[int]) -> None:
+    def _settle(
+        self, db: DatabaseState, row: Any, outcome: SendOutcome, chars: int, now: float, told: list[int]
+    ) -> None:
         letter = self.letters[row.id]
         age = now - (letter.first_at or now)
         if isinstance(outcome, SendAccepted):
@@ -95,17 +98,17 @@ class Outbox(Oracle):
             letter.in_doubt, letter.not_before = True, now + 0.25
             letter.state = "pending" if _is_covered(db, row, age, share=0.9) else "unknown-outcome"
 
-    def _decide(self, happening: Happening, id: int, decision: str) -> None:
+    def _decide(self, applied: AppliedJob, id: int, decision: str) -> None:
         letter = self.letters.get(id)
-        happening.expect(None if letter and letter.state == "unknown-outcome" else "repair-closed", _OUTCOMES)
-        if letter and not happening.code:
+        applied.expect(None if letter and letter.state == "unknown-outcome" else "repair-closed", _OUTCOMES)
+        if letter and not applied.code:
             # A retry may reuse the key: if the provider still knows it, so much the better.
             keys = letter.keys[:-1] if letter.first_at else letter.keys
             self.letters[id] = Letter("pending" if decision == "retry" else "cancelled", True, keys, letter.sent)
 
-    def _follow_seal(self, happening: Happening, world: World, told: list[int]) -> None:
-        db, now = happening.after, world.state.now
-        for row in happening.moved("outbox", "cancelled", "unknown-outcome"):
+    def _follow_seal(self, applied: AppliedJob, world: World, told: list[int]) -> None:
+        db, now = applied.after, world.state.now
+        for row in applied.moved("outbox", "cancelled", "unknown-outcome"):
             letter = self.letters[row.id]
             if row.state == "cancelled":
                 require(not _is_wanted(db, row), _OUTCOMES, f"o{row.id} was cancelled for no reason.")
@@ -115,14 +118,14 @@ class Outbox(Oracle):
                 unsafe = (letter.in_doubt and not covered) or (_predates_restore(db, row) and not letter.approved)
                 require(unsafe, _OUTCOMES, f"o{row.id} was left to a Human for no reason.")
             letter.state = row.state
-        for send in happening.effects:
+        for send in applied.effects:
             if isinstance(send, Send):
                 self._judge_send(send, db, world)
 
-    def _judge_send(self, send: Send, db: Picture, world: World) -> None:
+    def _judge_send(self, send: Send, db: DatabaseState, world: World) -> None:
         row, letter, now, id = db.outbox[send.intent], self.letters[send.intent], world.state.now, f"o{send.intent}"
         message = db.events[row.event]
-        held = world.state.host == "halted" or db.setting("paused") or row.account not in world.kernel.outbox.connected
+        held = world.state.host == "halted" or db.setting("paused") or row.account not in world.connected
         require(not held, "A Host that is paused or closed sends nothing.", f"{id} was sent.")
         require(letter.state == "pending" and now >= letter.not_before, 11, f"{id} was sent again too soon.")
         require(_is_wanted(db, row), 11, f"{id} was sent though it was recalled, or its bot may no longer send it.")
@@ -145,25 +148,25 @@ class Outbox(Oracle):
         letter.state, letter.not_before = "in-flight", 0.0
 
 
-def _listed(db: Picture, events: list[int]) -> str:
+def _listed(db: DatabaseState, events: list[int]) -> str:
     return ", ".join(f"o{row.id}" for event in events for row in db.outbox.values() if row.event == event) or "nothing"
 
 
-def _is_covered(db: Picture, row: Any, age: float, *, share: float) -> bool:
+def _is_covered(db: DatabaseState, row: Any, age: float, *, share: float) -> bool:
     return bool(age < (db.accounts[row.account].window or 0) * share)
 
 
-def _is_recalled(db: Picture, row: Any) -> bool:
+def _is_recalled(db: DatabaseState, row: Any) -> bool:
     parent = db.events[row.event].reply_to
     return any((event.kind, event.label, event.about) == ("revision", "recall", parent) for event in db.events.values())
 
 
-def _is_granted(db: Picture, row: Any) -> bool:
+def _is_granted(db: DatabaseState, row: Any) -> bool:
     grant = db.service_grants.get(row.service_grant)
     return bool(grant and not grant.revoked and grant.conversation == row.conversation)
 
 
-def _is_wanted(db: Picture, row: Any) -> bool:
+def _is_wanted(db: DatabaseState, row: Any) -> bool:
     account = db.accounts[row.account]
     if db.bots[row.bot].removed:
         return False
@@ -172,5 +175,5 @@ def _is_wanted(db: Picture, row: Any) -> bool:
     return bool(account.sends and _is_granted(db, row))
 
 
-def _predates_restore(db: Picture, row: Any) -> bool:
+def _predates_restore(db: DatabaseState, row: Any) -> bool:
     return bool(db.events[row.event].chain <= db.setting("restored_at_id"))

@@ -8,9 +8,9 @@ from attrs import define, field
 from ....kernel.events import as_item, as_message
 from ....modules.inbox.policy import Arrival, Source
 from ....providers.protocol import InboundMessage
-from ..picture import Picture
+from ..snapshots import DatabaseState
 from ..steps import require
-from ..world import Happening, Oracle, World
+from ..world import AppliedJob, Oracle, World
 
 HOPS, MESSAGES, REQUESTS = 8, 64, 200
 CHANNEL_MESSAGES, CHANNEL_SECONDS, COOLDOWN_SECONDS = 30, 60.0, 120.0
@@ -18,7 +18,7 @@ CHANNEL_MESSAGES, CHANNEL_SECONDS, COOLDOWN_SECONDS = 30, 60.0, 120.0
 _HEARD = "A message is stored once, and reaches each bot that is there to hear it but its author."
 
 
-def source_of(db: Picture, bot: int, event: Any) -> str:
+def source_of(db: DatabaseState, bot: int, event: Any) -> str:
     """What an event counts as for a bot."""
     if event.kind == "revision":
         return str((db.admission(bot, f"e{event.id}") or db.admission(bot, f"e{event.about}")).source)
@@ -32,7 +32,9 @@ def source_of(db: Picture, bot: int, event: Any) -> str:
     return "mention" if answers_it or name in detail.get("mentions", ()) else "channel"
 
 
-def wake_of(world: World, db: Picture, bot: int, event: Any, source: str | None = None, edit: Any = None) -> str | None:
+def wake_of(
+    world: World, db: DatabaseState, bot: int, event: Any, source: str | None = None, edit: Any = None
+) -> str | None:
     """A Human's choice, else an Inbox Trigger's, else the default. None if the event is left out of the Inbox."""
     source = source or source_of(db, bot, event)
     wake = {"progress": "digest", "channel": "none"}.get(source, "immediate")
@@ -57,14 +59,14 @@ class Chain:
 
 
 @define
-class Talk(Oracle):
+class TalkOracle(Oracle):
     chains: dict[int, Chain] = field(factory=dict, repr=False)
     rates: dict[int, tuple[int, float]] = field(factory=dict)
     halted: set[int] = field(factory=set, repr=False)
     """The events of the latest job that a limit must stop."""
 
-    def see(self, happening: Happening, world: World) -> None:
-        job, db = happening.job, happening.after
+    def see(self, applied: AppliedJob, world: World) -> None:
+        job, db = applied.job, applied.after
         self.halted = set()
         if job.work == "store.all":
             chain = self._chain(job.args[1][0])
@@ -72,12 +74,15 @@ class Talk(Oracle):
                 chain.requests = REQUESTS - 1
             else:
                 chain.messages = MESSAGES - 1
-        elif job.work == "messaging.ingress.ingest" and isinstance(message := job.args[1], InboundMessage):
-            self._judge_ingest(happening, message)
-        if happening.code == "chain-budget":
+        elif job.work == "ingress.ingest" and isinstance(message := job.args[1], InboundMessage):
+            self._judge_ingest(applied, message)
+        if applied.call and applied.call.name in world.kernel.own.tools:
+            for _, row in applied.changed("chains"):
+                self._chain(row.id).requests += 1
+        if applied.code == "chain-budget":
             require(any(c.requests >= REQUESTS for c in self.chains.values()), 12, "No chain has spent its budget.")
-        for event in happening.events:
-            admissions = [row for row in happening.added("admissions") if row.event == event.id]
+        for event in applied.events:
+            admissions = [row for row in applied.added("admissions") if row.event == event.id]
             if event.kind == "request" and event.actor_kind == "bot":
                 chain = self._chain(event.chain)
                 chain.requests += 1
@@ -88,9 +93,13 @@ class Talk(Oracle):
             if waking and not event.session:
                 self.charge(db, event, world.state.now)
 
-    def charge(self, db: Picture, event: Any, now: float) -> bool:
+    def charge(self, db: DatabaseState, event: Any, now: float) -> bool:
         """Count an event that wakes a bot, if no Human is just behind it, and say whether a limit must stop it."""
-        if event.actor_kind == "human" or event.chain == event.id:
+        if (
+            event.actor_kind == "human"
+            or event.chain == event.id
+            or (event.kind, event.actor_kind) == ("message", "system")
+        ):
             return False
         chain = self._chain(event.chain)
         chain.messages += 1
@@ -110,8 +119,8 @@ class Talk(Oracle):
     def _chain(self, id: int) -> Chain:
         return self.chains.setdefault(id, Chain())
 
-    def _judge_ingest(self, happening: Happening, message: InboundMessage) -> None:
-        db = happening.before
+    def _judge_ingest(self, applied: AppliedJob, message: InboundMessage) -> None:
+        db = applied.before
         account = max(db.accounts)
         chats = {id for id, row in db.conversations.items() if (row.scope, row.name) == (account, message.chat_id)}
         known = any(
@@ -119,10 +128,10 @@ class Talk(Oracle):
             for event in db.events.values()
         )
         allowed = any((row.account, row.id) == (account, message.chat_id) for row in db.allowed)
-        stored = sum(event.kind == "message" for event in happening.events)
-        require(happening.code or stored == (allowed and not known), _HEARD, f"It was stored {stored} times.")
+        stored = sum(event.kind == "message" for event in applied.events)
+        require(applied.code or stored == (allowed and not known), _HEARD, f"It was stored {stored} times.")
 
-    def _judge_audience(self, world: World, db: Picture, event: Any, admissions: list[Any]) -> None:
+    def _judge_audience(self, world: World, db: DatabaseState, event: Any, admissions: list[Any]) -> None:
         place = db.conversations[event.conversation]
         own = event.actor_kind == "bot" and "message_id" not in (event.detail or "")
         members = {row.bot for row in db.bot_members if row.conversation == place.id}

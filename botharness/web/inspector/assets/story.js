@@ -1,6 +1,6 @@
 // One story: its timeline, beside the path that one of its rows took through its machine.
 
-import { view } from "./api.js";
+import { about, view } from "./api.js";
 import { diagram } from "./diagram.js";
 import { h } from "./dom.js";
 import { action, answerBox, card, counted, href, number, pill, storyLink, subagentTree, tone } from "./parts.js";
@@ -43,7 +43,9 @@ export async function story(query) {
         h(".stack.sticky",
           card("Path",
             h("nav.tabs.small", subjects.filter((each, n) => n < MAX_CHIPS || each === chosen).map(chip)),
-            diagram(chosen.machine, { path: { moves: told.lines.filter(isChosen), state: chosen.state } })))),
+            // No drawing is shipped for an application's own machine.
+            about.machines.some((each) => each.name === chosen.machine) &&
+              diagram(chosen.machine, { path: { moves: told.lines.filter(isChosen), state: chosen.state } })))),
   ];
 }
 
