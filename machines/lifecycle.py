@@ -78,7 +78,7 @@ class Stateful(Protocol):
 
     state: str
 
-    def record(self, trigger: str, source: str, *payload: Any) -> None:
+    def record(self, trigger: str, source: str, payload: Any) -> None:
         """Journal the edge that was just taken."""
 
     def refusal(self, rule: Refusal, trigger: str) -> Exception:
@@ -126,13 +126,14 @@ class Lifecycle:
         self._takes_payload: set[str] = set()
         self.machine = self._build()
         """The `transitions.Machine` that runs it. Rows are not registered with it, so one serves them all."""
-        self._events = {trigger: event.trigger for trigger, event in self.machine.events.items()}
+        self.dispatch = {trigger: event.trigger for trigger, event in self.machine.events.items()}
+        """The library's own `Event.trigger` for each trigger. It takes a model and any payload."""
         if model:
             self.bind(model)
 
-    def fire(self, model: Stateful, trigger: str, *payload: object) -> None:
+    def fire(self, model: Stateful, trigger: str, payload: object = None) -> None:
         """Take the first rule that applies."""
-        self._events[trigger](model, *payload)
+        self.dispatch[trigger](model, payload)
 
     def rules_for(self, state: str, trigger: str) -> list[Rule]:
         """The rules for a pair, in the order in which they are tried."""
@@ -211,10 +212,10 @@ class Lifecycle:
     def _callback(self, name: str) -> Callable[[EventData], bool]:
         takes_payload = self._takes_payload
 
-        def callback(event: EventData) -> bool:
+        def callback(event: Any) -> bool:
             method = getattr(event.model, name)
             # The library compares a guard's answer with True and False, so None or 2 would be neither.
-            return bool(method(*event.args or (None,)) if name in takes_payload else method())
+            return bool(method(event.args[0] if event.args else None) if name in takes_payload else method())
 
         callback.__name__ = name
         return callback
@@ -237,7 +238,7 @@ class _RuleTransition(Transition):
             observer(rule, trigger, self.source)
         if isinstance(rule, Edge):
             object.__setattr__(model, "state", self.dest or self.source)  # A row lets nothing else assign it.
-            model.record(trigger, self.source, *event_data.args)
+            model.record(trigger, self.source, event_data.args[0] if event_data.args else None)
             action: Any
             for action in self.after:
                 action(event_data)

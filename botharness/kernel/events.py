@@ -129,7 +129,7 @@ class Provenance:
 class Events(Records[SourceEvent]):
     """The table of Source Events."""
 
-    def __init__(self, store: Store, journal: Callable[..., None]) -> None:
+    def __init__(self, store: Store, journal: Callable[[tuple[object, ...]], None]) -> None:
         super().__init__(store, "events", SourceEvent, chars=lambda event: len(event.text))
         self._journal = journal
 
@@ -158,7 +158,7 @@ class Events(Records[SourceEvent]):
         )
         detail = json.dumps({k: v for k, v in details.items() if v}) if details and any(details.values()) else None
         at = store.now()
-        self._journal(at, "event", id, kind, None, label, bot, root)
+        self._journal((at, "event", id, kind, None, label, bot, root))
         return self.insert(
             SourceEvent(
                 id, kind, at, bot, actor.kind, actor.id, cause, root, chain, hops,

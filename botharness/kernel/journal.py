@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import frozen
 
+from ..store.buffers import Lines
 from ..values import ids
 from ..values.items import Item
 from .events import as_item
@@ -44,7 +45,6 @@ class JournalRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(JournalRow._fields)} FROM journal"
-_INSERT = f"INSERT INTO journal ({', '.join(JournalRow._fields[1:])}) VALUES (?,?,?,?,?,?,?,?)"
 
 
 @frozen(kw_only=True)
@@ -93,11 +93,9 @@ class Journal:
     def __init__(self, kernel: "Kernel") -> None:
         self._kernel = kernel
         self._store = kernel.store
-        self._defer = kernel.store.buffer("journal").fresh.append
-
-    def write(self, *line: object) -> None:
-        """Add a line. It has the fields of a `JournalRow`, but for `seq`."""
-        self._defer((_INSERT, line))
+        lines = kernel.store.buffers["journal"] = Lines(kernel.store, "journal", JournalRow._fields[1:])
+        self.write = lines.add
+        """Adds a line: a tuple with the fields of a `JournalRow`, but for `seq`."""
 
     def audit(self, actor: str, action: str, detail: str, code: str | None = None) -> None:
         """Note a change to grants, settings or repairs, or, with its `code`, a refusal."""

@@ -70,6 +70,8 @@ class Kernel:
         """By the name of their machine."""
         self.tools: dict[str, type[Tool[Any]]] = {}
         self.handlers: dict[str, dict[str, Handler]] = {role: {} for role in Role}
+        self.tool_groups: dict[str, dict[Any, tuple[str, ...]]] = {role: {None: ()} for role in Role}
+        """For each role, the names of its tools, by the function that says whether a Session is offered them."""
         self._by_type: dict[type[Module], Module] = {}
         self._on_seal: list[Callable[[], None]] = []
         for module in built_in:
@@ -90,7 +92,8 @@ class Kernel:
             name = handler.tool.tool_name
             if self.tools.setdefault(name, handler.tool) is not handler.tool or name in self.handlers[handler.role]:
                 raise invalid("modules", f"has a second tool named {name}, in {kind.__name__}. Rename its class")
-            self.handlers[handler.role][name] = handler
+            self.handlers[handler.role][name], groups = handler, self.tool_groups[handler.role]
+            groups[handler.offered] = (*groups.get(handler.offered, ()), name)
         return module
 
     def add_table(self, row_type: type[Row], module: Module) -> None:

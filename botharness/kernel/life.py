@@ -20,7 +20,7 @@ class Life(HostModel):
     def fire(self, trigger: str) -> None:
         HOST.fire(self, trigger)
 
-    def record(self, trigger: str, source: str, *payload: object) -> None:
+    def record(self, trigger: str, source: str, payload: object) -> None:
         """Write nothing: a Host must be able to close when its disk has failed."""
 
     def refusal(self, rule: Refusal, trigger: str) -> Refused:

@@ -103,11 +103,11 @@ class Row:
     def fire(self, trigger: Trigger[Payload], payload: Payload, /) -> None: ...
     @overload
     def fire(self, trigger: str, /) -> None: ...
-    def fire(self, trigger: str, /, *payload: object) -> None:
+    def fire(self, trigger: str, payload: object = None, /) -> None:
         """Take the first rule of the table that applies. Raises `Refused` if that is a `Refusal`."""
         if self._table is None:
             raise TypeError(f"This {type(self).__name__} is outside any transaction. Use host.fire(row, trigger)")
-        self.lifecycle.fire(self, trigger, *payload)
+        self.lifecycle.dispatch[trigger](self, payload)
 
     def set_timer(self, trigger: str, seconds: float) -> None:
         """Have a trigger fired on this row after `seconds`, in place of any timer that it has for it.
@@ -128,7 +128,7 @@ class Row:
             raise invalid("bot", f"is needed, as {self.public_id} is to tell a bot something, and belongs to none")
         self._kernel.say(self, checked_text("text", text), self.bot if bot is None else self._kernel.bots.named(bot).id)
 
-    def root_of(self, *payload: Any) -> int | None:
+    def root_of(self, payload: object) -> int | None:
         """The work to which an edge's line belongs."""
         return self.root
 
@@ -146,16 +146,14 @@ class Row:
         """Why it failed, if it did, for a trace."""
         return None
 
-    def record(self, trigger: str, source: str, *payload: Any) -> None:
-        assert self._table
-        self._table.fresh[self.id] = self
-        kernel, name = self._kernel, self.lifecycle.name
-        kernel.journal.write(
-            self.store.now(), name, self.id, trigger, source, self.state, self.bot, self.root_of(*payload)
-        )
+    def record(self, trigger: str, source: str, payload: Any) -> None:
+        table, kernel, name, id, state = self._table, self._kernel, self.lifecycle.name, self.id, self.state
+        assert table
+        table.fresh[id] = self
+        kernel.journal.write((kernel.store.now(), name, id, trigger, source, state, self.bot, self.root_of(payload)))
         for timer in self._timers_in.get(source, ()):
-            if timer not in self._timers_in.get(self.state, ()):
-                kernel.timers.cancel(self.id, name, timer)
+            if timer not in self._timers_in.get(state, ()):
+                kernel.timers.cancel(id, name, timer)
 
     def refusal(self, rule: Refusal, trigger: str) -> Refused:
         if rule.code == "repair-closed":

@@ -4,11 +4,14 @@ A change is `fresh` while the command that made it may still be refused, and `ke
 Only what is kept is ever written, and it is written before any statement that uses its table.
 """
 
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from .database import Database
+
+LINES_AT_ONCE = 16
 
 
 class Buffer:
@@ -46,3 +49,23 @@ class Buffer:
         """Drop all changes, and all that is remembered."""
         self.fresh.clear()
         self.kept.clear()
+
+
+class Lines(Buffer):
+    """The buffer of a table that only grows. `add` takes a tuple with a value for each of the `columns`.
+
+    It inserts many lines with one statement. One for each would also push all others out of apsw's cache, a ring.
+    """
+
+    def __init__(self, database: Database, name: str, columns: Sequence[str]) -> None:
+        super().__init__(database, name)
+        self.add: Callable[[tuple[object, ...]], None] = self.fresh.extend
+        line, insert = f"({','.join('?' * len(columns))})", f"INSERT INTO {name} ({','.join(columns)}) VALUES "
+        self._inserts = [(insert + ",".join([line] * n), len(columns) * n) for n in (LINES_AT_ONCE, 1)]
+
+    def write(self) -> None:
+        kept, start = self.kept, 0
+        for sql, size in self._inserts:
+            while start + size <= len(kept):
+                self._database.execute(sql, kept[start : (start := start + size)])
+        kept.clear()

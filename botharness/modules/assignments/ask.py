@@ -43,7 +43,7 @@ class AskRow(Row, AskModel):
     def unsettled(self) -> bool:
         return self.state in UNSETTLED
 
-    def root_of(self, payload: object = None) -> int | None:
+    def root_of(self, payload: object) -> int | None:
         return payload.root if isinstance(payload, Row) else self.root
 
     def failure_reason(self) -> str | None:

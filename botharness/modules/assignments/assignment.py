@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 GRACE_SECONDS = 5.0
 
 _IN_STATE = "FROM intents INDEXED BY intents_unfinished WHERE unfinished AND session = ? AND state = ?"
+_HAS_WAKE = (
+    "SELECT 1 FROM intents INDEXED BY intents_unfinished"
+    " WHERE unfinished AND session = ? AND (state = ? OR state = ?) AND primitive <> 'inject' LIMIT 1"
+)
 _INTERRUPTED = "The Assignment was interrupted before it finished. A request resumes it."
 
 
@@ -35,7 +39,7 @@ class Assignment(Row, LivenessModel):
 
     `request` is the one that its reports answer, and `root` that request's. `run` is the last waking intent accepted,
     and `turn` the one that leads the open turn. `conclusion` is the kind of event, ask or report, that ended the latest
-    turn. `has_calls` says that the ledger keeps some for it.
+    turn, and `ask` is its latest ask. `has_calls` says that the ledger keeps some for it.
     """
 
     lifecycle = LIVENESS
@@ -68,6 +72,7 @@ class Assignment(Row, LivenessModel):
     ended_at: float | None = None
     outcome: str | None = None
     updated_at: float = 0.0
+    ask: int | None = None
     has_calls: bool = False
 
     @property
@@ -86,18 +91,17 @@ class Assignment(Row, LivenessModel):
     @property
     def ask_id(self) -> int | None:
         """Its unsettled ask."""
-        id: int | None = self.store.value("SELECT id FROM asks WHERE session = ? AND unsettled", (self.id,))
-        return id
+        return ask.id if (ask := self.module.asks.get(self.ask)) and ask.unsettled else None
 
     def intents(self, state: str) -> list[Intent]:
         return self.module.intents.find(f"SELECT id {_IN_STATE} ORDER BY id", (self.id, state))
 
-    def root_of(self, payload: object = None) -> int | None:
+    def root_of(self, payload: object) -> int | None:
         return payload.root if isinstance(payload, Row) else self.root  # A request may be newer work than its own.
 
-    def record(self, trigger: str, source: str, *payload: Any) -> None:
+    def record(self, trigger: str, source: str, payload: Any) -> None:
         self.updated_at = self.store.now()
-        Row.record(self, trigger, source, *payload)
+        Row.record(self, trigger, source, payload)
 
     def refusal(self, rule: Refusal, trigger: str) -> Refused:
         code, details = rule.code, {"session_id": self.public_id}
@@ -138,10 +142,10 @@ class Assignment(Row, LivenessModel):
         return bool(self.store.all(f"SELECT 1 {_IN_STATE} LIMIT 1", (self.id, UNCERTAIN)))
 
     def has_unsent_wake(self) -> bool:
-        return self._has_wake(PENDING) or self._has_wake(SENDING)
+        return self._has_wake(PENDING, SENDING)
 
     def has_failed(self) -> bool:
-        return self.failed or self._turn_is_unconcluded or self._has_wake(ACCEPTED)
+        return self.failed or self._turn_is_unconcluded or self._has_wake(ACCEPTED, ACCEPTED)
 
     def is_new_turn(self, intents: list[int]) -> bool:
         return self.module.intents[intents[-1]].state in (ACCEPTED, STRANDED)
@@ -214,7 +218,7 @@ class Assignment(Row, LivenessModel):
 
     def open_ask(self) -> None:
         event = self.module.events[self.report or 0]
-        self.module.asks.insert(AskRow(id=event.id, bot=self.bot, root=event.root, session=self.id))
+        self.ask = self.module.asks.insert(AskRow(id=event.id, bot=self.bot, root=event.root, session=self.id)).id
 
     def conclude_turn(self) -> None:
         self.conclusion = self.module.events[self.report or 0].kind
@@ -273,8 +277,8 @@ class Assignment(Row, LivenessModel):
     def _turn_is_unconcluded(self) -> bool:
         return self.turn is not None and self.conclusion is None
 
-    def _has_wake(self, state: str) -> bool:
-        return bool(self.store.all(f"SELECT 1 {_IN_STATE} AND primitive <> 'inject' LIMIT 1", (self.id, state)))
+    def _has_wake(self, state: str, or_state: str) -> bool:
+        return bool(self.store.all(_HAS_WAKE, (self.id, state, or_state)))
 
     def _end_turn(self, turn: int, outcome: str) -> None:
         self.turn, self.ended_at, self.outcome = None, self.store.now(), outcome

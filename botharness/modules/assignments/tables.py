@@ -8,7 +8,8 @@ CREATE TABLE assignments (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL CHECK (state <> 'new'), bot INTEGER NOT NULL, root INTEGER NOT NULL,
     key TEXT, request INTEGER NOT NULL, run INTEGER, turn INTEGER, conclusion TEXT, failed INTEGER NOT NULL,
     report INTEGER, turns INTEGER NOT NULL, started_at REAL, ended_at REAL, outcome TEXT, updated_at REAL NOT NULL,
-    holds_slot INTEGER NOT NULL, held_key TEXT, active INTEGER NOT NULL, has_calls INTEGER NOT NULL DEFAULT 0
+    holds_slot INTEGER NOT NULL, held_key TEXT, active INTEGER NOT NULL, ask INTEGER,
+    has_calls INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX assignments_in_slots ON assignments (holds_slot) WHERE holds_slot;
 CREATE UNIQUE INDEX assignments_one_key_holder ON assignments (bot, held_key) WHERE held_key IS NOT NULL;
@@ -34,7 +35,13 @@ CREATE INDEX asks_open ON asks (bot) WHERE state = 'open';
 CREATE INDEX asks_failed ON asks (failure) WHERE unsettled AND failure IS NOT NULL;
 """
 
-MIGRATIONS = ("ALTER TABLE assignments ADD COLUMN has_calls INTEGER NOT NULL DEFAULT 0;",)
+MIGRATIONS = (
+    """
+ALTER TABLE assignments ADD COLUMN ask INTEGER;
+ALTER TABLE assignments ADD COLUMN has_calls INTEGER NOT NULL DEFAULT 0;
+UPDATE assignments SET ask = asks.id FROM asks WHERE asks.session = assignments.id AND asks.unsettled;
+""",
+)
 
 _IN_SLOT = "('starting', 'running', 'stopping')"
 _UNSETTLED = "('open', 'answering')"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from attrs import evolve
 
 from ...kernel.events import Events, as_item, as_message
+from ...machines.admission import RETRYING
 from ...store.tables import Table
 from ...values import ids
 from ...values.items import Item, Message
@@ -25,12 +26,18 @@ def oldest_in(*lanes: str) -> str:
     return " UNION ALL ".join(arms) + " ORDER BY id LIMIT ?3"
 
 
-_IS_DUE = "SELECT 1 FROM admissions WHERE bot = ? AND lane IN ('turn', 'step', 'recovery') LIMIT 1"
-_RECOVERY, _STEP = oldest_in("recovery"), oldest_in("step")
+_IS_DUE = (
+    " UNION ALL ".join(
+        f"SELECT 1 FROM admissions WHERE bot = ?1 AND lane = '{lane}'" for lane in ("turn", "step", "recovery")
+    )
+    + " LIMIT 1"
+)
+_STEP = oldest_in("step")
 # Those deferred longest ago go first, so that all get their turn when they do not all fit.
 _DEFERRED = "SELECT id FROM admissions WHERE bot = ?1 AND lane = 'deferred' ORDER BY deferral, id LIMIT ?3"
 _FOR_TURN = " UNION ALL ".join(
-    f"SELECT id FROM ({arm})" for arm in (oldest_in("turn", "step"), oldest_in("digest"), _DEFERRED)
+    f"SELECT id FROM ({arm})"
+    for arm in (oldest_in("recovery"), oldest_in("turn", "step"), oldest_in("digest"), _DEFERRED)
 )
 
 
@@ -44,16 +51,15 @@ class Inputs:
     def is_due(self, bot: int) -> bool:
         return bool(self._admissions.store.all(_IS_DUE, (bot,)))
 
-    def for_recovery(self, bot: int) -> Input:
-        """What is coming back from a failed turn: one item if it must go alone, else all that need not."""
-        due = self._admissions.find(_RECOVERY, (bot, 0, MAX_TURN_ITEMS))
-        if not due:
-            return []
-        return self._fitting(due[:1] if due[0].goes_alone else [item for item in due if not item.goes_alone])
-
     def for_turn(self, bot: int) -> Input:
-        """What is due, and in the room left, what rides along with any wake."""
-        return self._fitting(self._admissions.find(_FOR_TURN, (bot, 0, MAX_TURN_ITEMS)))
+        """What is due, and in the room left, what rides along with any wake.
+
+        What comes back from a failed turn goes first and apart: one item if it must go alone, else all that need not.
+        """
+        due = self._admissions.find(_FOR_TURN, (bot, 0, MAX_TURN_ITEMS))
+        if due[0].state == RETRYING:
+            due = due[:1] if due[0].goes_alone else [a for a in due if a.state == RETRYING and not a.goes_alone]
+        return self._fitting(due)
 
     def for_step(self, bot: int, items: int, chars: int) -> Input:
         """The Humans' messages that fit a turn which already holds this many items and characters."""

@@ -8,7 +8,7 @@ from ...engines.protocol import Delivery, Primitive, Role
 from ...errors import Refused
 from ...kernel.effects import Cancel
 from ...kernel.rows import Outline, Row
-from ...machines.admission import CRASH, DELIVERING, FAIL, OBSERVED
+from ...machines.admission import CRASH, DELIVERING, FAIL, OBSERVED, RETRYING
 from ...machines.host import STARTS_TURNS
 from ...machines.orchestrator import IDLE, ORCHESTRATOR, RETIRED, OrchestratorModel, TurnRef
 from ...values import ids
@@ -73,10 +73,10 @@ class Orchestrator(Row, OrchestratorModel):
                 raise Refused("turn-full", f"This turn has taken in {MAX_TAKEN} items. End it; the rest can wait.")
             self.holds += f" {admission.id}"
 
-    def record(self, trigger: str, source: str, *payload: Any) -> None:
+    def record(self, trigger: str, source: str, payload: Any) -> None:
         # Which work a wake is for is not known until its items are chosen, so `deliver_turn` journals it.
         if trigger != "wake":
-            Row.record(self, trigger, source, *payload)
+            Row.record(self, trigger, source, payload)
 
     # Guards
 
@@ -102,10 +102,10 @@ class Orchestrator(Row, OrchestratorModel):
 
     def deliver_turn(self) -> None:
         runtime = self.module
-        returning = runtime.inbox.inputs.for_recovery(self.bot)
-        input = returning or runtime.inbox.inputs.for_turn(self.bot)
-        self.turn, self.recovery, self.root = self.store.next_id(), bool(returning), input[0][0].root
-        Row.record(self, "wake", ORCHESTRATOR.initial)
+        input = runtime.inbox.inputs.for_turn(self.bot)
+        first = input[0][0]
+        self.turn, self.recovery, self.root = self.store.next_id(), first.state == RETRYING, first.root
+        Row.record(self, "wake", ORCHESTRATOR.initial, None)
         if self.session is None or self.expired:
             bot, has_memory = runtime.bots[self.bot], bool(runtime.memories.of_bot(self.bot))
             self.session, self.expired = self.store.next_id(), False

@@ -1,7 +1,6 @@
 """Which Memory Repository each bot has, who may use it, and the persona that each Session froze from it."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,10 @@ from ...kernel.kernel import Kernel
 from ...kernel.module import Module
 from ...kernel.retention import Doomed
 from ...memory import Caller as MemoryCaller
-from ...memory import MemoryAccess, MemoryRepository, tools_for
+from ...memory import MemoryAccess, MemoryRepository
 from ...store.store import Cache
 from ...tools import Tool
-from ...tools.memory import MEMORY_TOOLS, Mutation
+from ...tools.memory import MUTATIONS, QUERIES, Mutation
 from ...values import ids
 from ...values.items import Actor, ActorKind
 from .sessions import Session
@@ -38,9 +37,8 @@ class Memories(Module):
         self._of_bot = Cache(self.store, "SELECT repository, folder FROM memories WHERE bot = ?", _repository)
 
     def handlers(self) -> Iterator[Handler]:
-        for role in Role:
-            for tool in MEMORY_TOOLS:
-                yield Handler(tool, role, self._call, partial(self._offers, tool), replays=False)
+        for tools, offered in ((QUERIES, self._may_read), (MUTATIONS, self._may_write)):
+            yield from (Handler(tool, role, self._call, offered, replays=False) for role in Role for tool in tools)
 
     def bot_removed(self, actor: str, bot: Bot) -> None:
         self._detach(actor, bot)
@@ -94,8 +92,11 @@ class Memories(Module):
         if self.store.writes("DELETE FROM memories WHERE bot = ?", (bot.id,)):
             self.audit(actor, "detach_memory", bot.name)
 
-    def _offers(self, tool: type[Tool[Any]], session: Session) -> bool:
-        return self._of_bot[session.bot] is not None and tool in tools_for(_access(session))
+    def _may_read(self, session: Session) -> bool:
+        return self._of_bot[session.bot] is not None and _access(session) is not None
+
+    def _may_write(self, session: Session) -> bool:
+        return self._of_bot[session.bot] is not None and _access(session) == MemoryAccess.READ_WRITE
 
     def _call(self, caller: Caller, tool: Tool[Any]) -> MemoryUse:
         """Authorize a call. The Memory Service does so again, after its listeners have had their say."""

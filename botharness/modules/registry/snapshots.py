@@ -23,9 +23,8 @@ class Snapshots(Module):
 
     def tools(self, session: Session) -> tuple[str, ...]:
         """The names of its tools. Those that it may lose come last, so that the others keep their place in a prompt."""
-        handlers = self.kernel.handlers[session.role].items()
-        always = [name for name, handler in handlers if handler.offered is None]
-        return (*always, *[name for name, handler in handlers if handler.offered and handler.offered(session)])
+        groups = self.kernel.tool_groups[session.role].items()
+        return sum([names for offered, names in groups if offered is None or offered(session)], ())
 
     def handler(self, session: Session, call: ToolCall) -> Handler:
         """What runs a call. Hiding a tool is not enough, so one outside the caller's scope is refused."""
