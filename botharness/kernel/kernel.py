@@ -102,9 +102,9 @@ class Kernel:
             other = table.row_type
             if name == other.lifecycle.name or row_type.prefix == other.prefix or row_type.table_name == table.name:
                 raise invalid("modules", f"has a machine, {name}, with the name, id prefix or table of another")
-        readers = {column.name: column.read for column in columns_of(row_type)} if is_own(row_type) else {}
+        typed = {column.name: column for column in columns_of(row_type)} if is_own(row_type) else {}
         shared = {"module": module, "store": self.store, "_kernel": self}
-        self.tables[name] = table = Table(self.store, row_type.table_name, row_type, readers, shared)
+        self.tables[name] = table = Table(self.store, row_type.table_name, row_type, typed, shared)
         if is_own(row_type):
             self.own.tables.append(table)
 

@@ -23,6 +23,16 @@ class Numbered(Protocol):
     def id(self) -> int: ...
 
 
+class Typed(Protocol):
+    """A column whose values are converted on their way in and out."""
+
+    def checked(self, value: Any) -> Any:
+        """The value to store for one that is assigned. It may raise."""
+
+    def read(self, stored: Any) -> Any:
+        """The field's value for what SQLite gives."""
+
+
 N = TypeVar("N", bound=Numbered)
 
 
@@ -112,7 +122,6 @@ class Table(RowBuffer[N]):
 
     Each row is of a subclass of `row_type` that has the `shared` attributes, and tells the table of changes.
     The attributes that its class lists as `derived` are written to columns too, for indexes, and never read back.
-    `readers` turn what SQLite gives for a column into the value of its field.
     """
 
     def __init__(
@@ -120,12 +129,12 @@ class Table(RowBuffer[N]):
         store: "Store",
         name: str,
         row_type: type[N],
-        readers: Mapping[str, Callable[[Any], object]],
+        typed: Mapping[str, Typed],
         shared: Mapping[str, object],
     ) -> None:
         super().__init__(store, name, row_type, getattr(row_type, "derived", ()))
         self.row_type = row_type
-        self._readers = readers
+        self._typed = typed
         self.fresh = fresh = {}
         self.kept = {}
         self.stored: dict[int, tuple[Any, ...]] = {}
@@ -136,7 +145,7 @@ class Table(RowBuffer[N]):
         def note_change(row: N, field: str, value: object) -> None:
             if field in ("id", "state"):
                 raise AttributeError(f"A row's {field} cannot be assigned. Its state changes when a trigger is fired")
-            assign(row, field, value)
+            assign(row, field, typed[field].checked(value) if field in typed else value)
             fresh[row.id] = row
 
         members = {"__slots__": (), "__setattr__": note_change, "_table": self, **shared}
@@ -189,7 +198,8 @@ class Table(RowBuffer[N]):
 
     def _load(self, values: tuple[Any, ...]) -> N:
         stored = dict(zip(self._fields, values, strict=False))
-        row = self.draft(self.row_type(**stored | {name: read(stored[name]) for name, read in self._readers.items()}))
+        stored |= {name: column.read(stored[name]) for name, column in self._typed.items()}
+        row = self.draft(self.row_type(**stored))
         self.stored[row.id] = values
         return row
 

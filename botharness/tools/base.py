@@ -150,7 +150,7 @@ def _expected(bare: Any) -> str:
         return f"a list of at most {MAX_LIST_LENGTH} strings of at most 1,024 characters"
     if issubclass(bare, StrEnum):
         return f"one of {_or(bare)}"
-    return {bool: "true or false", float: "a finite number"}.get(bare, "an integer")
+    return {bool: "true or false", float: "a finite number"}.get(bare, "an integer of at most 64 bits")
 
 
 def _or(names: Any) -> str:
@@ -163,6 +163,12 @@ def _shown(value: object) -> str:
 
 def _exactly(value: object, wanted: type) -> object:
     if type(value) is not wanted:
+        raise TypeError
+    return value
+
+
+def _integer(value: Any, _: object) -> int:
+    if type(value) is not int or not -(2**63) <= value < 2**63:
         raise TypeError
     return value
 
@@ -183,7 +189,7 @@ def _strings(value: object, _: object) -> tuple[str, ...]:
 
 
 _strict = cattrs.Converter(detailed_validation=False)
-_strict.register_structure_hook(int, _exactly)
+_strict.register_structure_hook(int, _integer)
 _strict.register_structure_hook(float, _number)
 _strict.register_structure_hook(bool, _exactly)
 _strict.register_structure_hook_func(lambda t: t == tuple[str, ...], _strings)
