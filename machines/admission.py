@@ -14,6 +14,8 @@ from .lifecycle import STAY, Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Standing(StrEnum):
+    """The states of an Inbox Admission."""
+
     UNWOKEN = "unwoken"  # It wakes nobody.
     PENDING = "pending"  # It is due for the next turn.
     DELIVERING = "delivering"
@@ -79,6 +81,8 @@ RETRACT = Trigger[bool]("retract")  # With whether its own Orchestrator did it.
 
 
 class AdmissionModel(Stateful, Protocol):
+    """The guards and actions that the table names."""
+
     def awaits_run(self) -> bool:
         """Would it wake its bot at once, and does it tell of the end of an Assignment's turn?"""
 

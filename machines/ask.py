@@ -15,6 +15,8 @@ from .lifecycle import STAY, Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Settlement(StrEnum):
+    """The states of an ask."""
+
     OPEN = "open"
     ANSWERING = "answering"
     ANSWERED = "answered"
@@ -41,6 +43,8 @@ RETRY, DISMISS = Trigger[RepairDecision]("retry"), Trigger[RepairDecision]("dism
 
 
 class AskModel(Stateful, Protocol):
+    """The guards and actions that the table names."""
+
     def is_failed_intent(self, decision: RepairDecision) -> bool:
         """Is this the failed answer that is listed as a repair?"""
 

@@ -12,6 +12,8 @@ from .lifecycle import Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Acceptance(StrEnum):
+    """The states of a Delivery Intent."""
+
     PENDING = "pending"
     SENDING = "sending"
     ACCEPTED = "accepted"

@@ -10,7 +10,9 @@ from typing import Protocol
 from .lifecycle import STAY, Edge, Ignore, Lifecycle, Refusal, Stateful
 
 
-class Stage(StrEnum):
+class HostState(StrEnum):
+    """The states of a Host."""
+
     OPENING = "opening"
     RUNNING = "running"
     PAUSED = "paused"
@@ -19,7 +21,7 @@ class Stage(StrEnum):
     CLOSED = "closed"
 
 
-OPENING, RUNNING, PAUSED, DRAINING, CLOSING, CLOSED = Stage
+OPENING, RUNNING, PAUSED, DRAINING, CLOSING, CLOSED = HostState
 OPEN = (OPENING, RUNNING, PAUSED)
 ENDING = (DRAINING, CLOSING, CLOSED)
 STARTS_TURNS = (RUNNING,)
@@ -28,6 +30,8 @@ WORKS = (RUNNING, DRAINING)
 
 
 class HostModel(Stateful, Protocol):
+    """The guards and actions that the table names."""
+
     def is_restored(self) -> bool:
         """Is the profile a restored backup, which no Human has resumed?"""
 
@@ -36,7 +40,7 @@ class HostModel(Stateful, Protocol):
 
 # fmt: off
 HOST = Lifecycle(
-    "host", states=Stage, initial=OPENING, final=CLOSED, model=HostModel,
+    "host", states=HostState, initial=OPENING, final=CLOSED, model=HostModel,
     rules=[
         # start: what the last Host left is reconciled, and the application has prepared this one.
         Edge("start",      OPENING, PAUSED,  when="is_restored"),

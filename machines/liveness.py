@@ -15,6 +15,8 @@ from .lifecycle import STAY, Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Liveness(StrEnum):
+    """The states of an Assignment's Session."""
+
     NEW = "new"
     STARTING = "starting"
     RUNNING = "running"
@@ -65,6 +67,8 @@ CUT_SHORT = ("notify_cut_short", "abandon_turn")
 
 
 class LivenessModel(Stateful, Protocol):
+    """The guards and actions that the table names."""
+
     def has_free_slot(self) -> bool:
         """Do fewer Sessions hold a slot than the limit now in force?"""
 

@@ -14,6 +14,8 @@ from .lifecycle import STAY, Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Phase(StrEnum):
+    """The states of an Orchestrator."""
+
     IDLE = "idle"
     STARTING = "starting"
     IN_STEP = "in-step"
@@ -44,6 +46,8 @@ START_TURN, END_STEP, START_STEP, CALL, FINISH, FAIL, CRASH, CONVERGE = (
 
 
 class OrchestratorModel(Stateful, Protocol):
+    """The guards and actions that the table names."""
+
     def host_starts_turns(self) -> bool:
         """Is the Host running, and neither paused nor closing?"""
 

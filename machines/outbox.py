@@ -14,6 +14,8 @@ from .lifecycle import Edge, Ignore, Lifecycle, Refusal, Stateful, Trigger
 
 
 class Dispatch(StrEnum):
+    """The states of an Outbox Intent."""
+
     PENDING = "pending"
     IN_FLIGHT = "in-flight"
     ACCEPTED = "accepted"
@@ -49,6 +51,8 @@ DELAY, REJECT, LOSE = Trigger[Setback]("delay"), Trigger[Setback]("reject"), Tri
 
 
 class OutboxModel(Stateful, Protocol):
+    """The guards and actions that the table names."""
+
     def is_ready(self) -> bool:
         """Is its provider connected, and the Host neither paused nor past the grace of its closing?"""
 

@@ -34,6 +34,8 @@ class Move:
 
 @frozen
 class Node:
+    """A state, as it is drawn."""
+
     id: str
     state: str
     initial: bool

@@ -23,6 +23,7 @@ from ..tools.memory import (
     FileEntry,
     FileText,
     Hit,
+    MemoryCommit,
     MemoryDelete,
     MemoryEdit,
     MemoryHistory,
@@ -32,7 +33,6 @@ from ..tools.memory import (
     MemorySearch,
     MemoryWrite,
     Mutation,
-    Revision,
 )
 from ..values.cursors import Page
 from ..values.items import Actor, ActorKind
@@ -113,7 +113,7 @@ class Memory:
     async def search(self, query: str, *, caller: Caller = APPLICATION, **options: Any) -> Page[Hit]:
         return await self.call(MemorySearch(query, **options), caller)
 
-    async def history(self, *, caller: Caller = APPLICATION, **options: Any) -> Page[Revision]:
+    async def history(self, *, caller: Caller = APPLICATION, **options: Any) -> Page[MemoryCommit]:
         return await self.call(MemoryHistory(**options), caller)
 
     async def write(self, path: str, text: str, *, caller: Caller = APPLICATION, **options: Any) -> Committed:

@@ -10,7 +10,7 @@ from ..values.text import checked_name, checked_text
 
 
 @frozen
-class Change:
+class HumanChange:
     """A change that a Human asks for. `actor` is that Human, as the audit trail names them."""
 
     actor: str
@@ -21,7 +21,9 @@ class Change:
 
 
 @frozen
-class Answer(Change):
+class Answer(HumanChange):
+    """A Human's answer to an ask."""
+
     ask_id: str
     text: str
 
@@ -30,7 +32,9 @@ class Answer(Change):
 
 
 @frozen
-class SendDm(Change):
+class Say(HumanChange):
+    """A Human's direct message to a bot."""
+
     bot: str
     text: str
 
@@ -39,7 +43,9 @@ class SendDm(Change):
 
 
 @frozen
-class Stop(Change):
+class Stop(HumanChange):
+    """The stop of an Assignment."""
+
     session_id: str
 
     async def apply(self, host: Host) -> None:
@@ -47,7 +53,9 @@ class Stop(Change):
 
 
 @frozen
-class Retry(Change):
+class Retry(HumanChange):
+    """The decision to try a repair's work again."""
+
     repair_id: str
 
     async def apply(self, host: Host) -> None:
@@ -55,7 +63,9 @@ class Retry(Change):
 
 
 @frozen
-class Dismiss(Change):
+class Dismiss(HumanChange):
+    """The decision to give up on a repair's work."""
+
     repair_id: str
 
     async def apply(self, host: Host) -> None:
@@ -63,7 +73,9 @@ class Dismiss(Change):
 
 
 @frozen
-class Configure(Change):
+class Configure(HumanChange):
+    """A new Assignment Concurrency Limit."""
+
     assignment_limit: int
 
     async def apply(self, host: Host) -> None:
@@ -71,7 +83,9 @@ class Configure(Change):
 
 
 @frozen
-class Grant(Change):
+class Grant(HumanChange):
+    """A new Workspace Grant."""
+
     bot: str
     folder: str
     write: bool = False
@@ -93,8 +107,8 @@ class Grant(Change):
 
 
 @frozen
-class Revoke(Change):
-    """A Workspace Grant or a Service Grant."""
+class Revoke(HumanChange):
+    """The end of a Workspace Grant or a Service Grant."""
 
     grant_id: str
 
@@ -104,17 +118,19 @@ class Revoke(Change):
 
 
 @frozen
-class Resume(Change):
+class Resume(HumanChange):
+    """The decision to let a restored profile run."""
+
     async def apply(self, host: Host) -> None:
         await host.resume(actor=self.actor)
 
 
-CHANGES: dict[str, type[Change]] = {
-    kind.__name__: kind for kind in (Answer, SendDm, Stop, Retry, Dismiss, Configure, Grant, Revoke, Resume)
+CHANGES: dict[str, type[HumanChange]] = {
+    kind.__name__: kind for kind in (Answer, Say, Stop, Retry, Dismiss, Configure, Grant, Revoke, Resume)
 }
 
 
-def parse_change(name: str, arguments: Any) -> Change:
+def parse_change(name: str, arguments: Any) -> HumanChange:
     """Values are passed on as they came, so that the Host refuses a wrong one and nothing converts it."""
     if name not in CHANGES:
         raise Refused("not-found", f"There is no such change. Choose from: {', '.join(CHANGES)}.")

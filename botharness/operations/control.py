@@ -20,7 +20,7 @@ from ..store.database import create_private, refusing
 from ..store.lease import Lease
 from ..values.wire import converter, dumps
 from .access import Folder, existing, is_leased, reading
-from .changes import Change
+from .changes import HumanChange
 from .files import MANIFEST
 from .prune import Progress, Pruned, Retention, prune
 
@@ -77,7 +77,7 @@ def served_at(folder: Path) -> Address | None:
     return None
 
 
-async def submit(folder: Folder, change: Change) -> Done:
+async def submit(folder: Folder, change: HumanChange) -> Done:
     async def here(host: Host) -> Done:
         return Done(await change.apply(host), live=False)
 

@@ -35,12 +35,16 @@ class Order(StrEnum):
 
 
 class MemoryAccess(StrEnum):
+    """What an Assignment may do with its bot's Memory."""
+
     READ = "read"
     READ_WRITE = "read-write"
 
 
 @frozen
 class LatestReport:
+    """The last thing that an Assignment reported."""
+
     id: str
     state: ReportState
     preview: str
@@ -88,6 +92,8 @@ class AssignmentInfo:
 
 @frozen
 class Created:
+    """The result of a create. It is `reused` if a Session already held its Continuity Key."""
+
     session_id: str
     reused: bool
 
@@ -102,12 +108,16 @@ class Requested:
 
 @frozen
 class Stopped:
+    """The result of a stop. The Session may still be stopping."""
+
     session_id: str
     liveness: Liveness
 
 
 @frozen
 class Reported:
+    """The result of a report. An ask or a terminal report `ends_turn`."""
+
     id: str
     ends_turn: bool
 

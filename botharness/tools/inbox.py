@@ -34,6 +34,8 @@ class Decision(StrEnum):
 
 
 class Until(StrEnum):
+    """What a deferred item can wait for."""
+
     CAPACITY = "capacity"
 
 
@@ -53,6 +55,8 @@ class InboxEntry:
 
 @frozen
 class Decided:
+    """The result of deciding on an item."""
+
     id: str
     state: Attention
 

@@ -19,6 +19,8 @@ Folder = Annotated[str | None, "Only the files under this folder."]
 
 
 class ChangeKind(StrEnum):
+    """What a commit did to a file."""
+
     ADDED = "added"
     MODIFIED = "modified"
     DELETED = "deleted"
@@ -66,12 +68,14 @@ class Committed:
 
 @frozen
 class Change:
+    """One file that a commit changed."""
+
     path: str
     kind: ChangeKind
 
 
 @frozen(kw_only=True)
-class Revision:
+class MemoryCommit:
     """A commit. A Human's own has no `operation`. `more_changes` counts those left out of `changes`."""
 
     commit: str
@@ -116,7 +120,7 @@ class MemorySearch(Tool[Page[Hit]]):
 
 
 @frozen(kw_only=True)
-class MemoryHistory(Tool[Page[Revision]]):
+class MemoryHistory(Tool[Page[MemoryCommit]]):
     """List who changed your Memory, when and why, newest first."""
 
     path: Annotated[str | None, "Only the commits that changed this file."] = None

@@ -31,6 +31,8 @@ class ChannelInfo:
 
 @frozen
 class ChannelLine:
+    """One message of a conversation that an agent reads back. It is `cut` if its text is not whole."""
+
     id: str
     sender: str
     text: str

@@ -7,10 +7,14 @@ from typing import Any, Protocol
 
 
 class Timer(Protocol):
+    """A callback that is waiting for its time."""
+
     def cancel(self) -> None: ...
 
 
 class Clock(Protocol):
+    """A Host's source of time and of timers."""
+
     def now(self) -> float:
         """Seconds since the Unix epoch."""
 
@@ -19,6 +23,8 @@ class Clock(Protocol):
 
 
 class SystemClock:
+    """The real clock."""
+
     now = staticmethod(time.time)
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:

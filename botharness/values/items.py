@@ -6,6 +6,8 @@ from attrs import field, frozen
 
 
 class ActorKind(StrEnum):
+    """What sort of party said or did something."""
+
     HUMAN = "human"
     BOT = "bot"
     ASSIGNMENT = "assignment"
@@ -13,6 +15,8 @@ class ActorKind(StrEnum):
 
 
 class ReportState(StrEnum):
+    """What an Assignment says of its own work."""
+
     PROGRESS = "progress"
     COMPLETED = "completed"
     BLOCKED = "blocked"
@@ -21,6 +25,8 @@ class ReportState(StrEnum):
 
 
 class NoticeKind(StrEnum):
+    """What the Host tells an Orchestrator of an Assignment."""
+
     SETTLED = "settled"
     ERROR = "error"
     INTERRUPTED = "interrupted"
@@ -29,12 +35,16 @@ class NoticeKind(StrEnum):
 
 
 class RequestMode(StrEnum):
+    """When a request reaches its Assignment, and whether it wakes it."""
+
     CONTEXT_UPDATE = "context-update"
     NEXT_STEP = "next-step"
     NEXT_TURN = "next-turn"
 
 
 class RevisionKind(StrEnum):
+    """What was done to a message after it was said."""
+
     EDIT = "edit"
     RECALL = "recall"
 
@@ -105,6 +115,8 @@ class Undelivered(Item):
 
 @frozen(kw_only=True)
 class _Reported(Item):
+    """What a report and an ask have in common."""
+
     session_id: str
     state: ReportState
     repeat_count: int = 1

@@ -53,11 +53,11 @@ async def test_it_listens_on_loopback_and_answers_only_its_own_page_with_the_tok
         ({"Origin": "null"}, (403, "wrong-origin")),
     ):
         assert refusal(await client.get("/api/status", headers=headers)) == expected
-        assert refusal(await client.post("/api/changes/SendDm", json=DM, headers=headers)) == expected
+        assert refusal(await client.post("/api/changes/Say", json=DM, headers=headers)) == expected
         assert refusal(await client.post("/api/prune", json={}, headers=headers)) == expected
     assert await team.host.read_dm("ada", "kim") == []
     tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
-    assert (await client.post("/api/changes/SendDm", json=DM, headers=tunnel)).status_code == 200
+    assert (await client.post("/api/changes/Say", json=DM, headers=tunnel)).status_code == 200
 
 
 async def test_only_the_pages_own_files_are_served(client):
@@ -69,12 +69,12 @@ async def test_only_the_pages_own_files_are_served(client):
 
 async def test_bad_input_is_refused_with_its_cause(team, client):
     for name, body, code in (
-        ("SendDm", {"content": b"\xff"}, "invalid-arguments"),
-        ("SendDm", {"content": b"[" * 100_000}, "invalid-arguments"),
-        ("SendDm", {"json": ["ada"]}, "invalid-arguments"),
-        ("SendDm", {"json": {**DM, "urgent": True}}, "invalid-arguments"),
-        ("SendDm", {"json": {**DM, "text": 5}}, "invalid-arguments"),
-        ("SendDm", {"json": {**DM, "text": "x" * (MAX_TEXT_BYTES + 1)}}, "too-large"),
+        ("Say", {"content": b"\xff"}, "invalid-arguments"),
+        ("Say", {"content": b"[" * 100_000}, "invalid-arguments"),
+        ("Say", {"json": ["ada"]}, "invalid-arguments"),
+        ("Say", {"json": {**DM, "urgent": True}}, "invalid-arguments"),
+        ("Say", {"json": {**DM, "text": 5}}, "invalid-arguments"),
+        ("Say", {"json": {**DM, "text": "x" * (MAX_TEXT_BYTES + 1)}}, "too-large"),
         ("Configure", {"json": {"actor": "kim", "assignment_limit": "4"}}, "invalid-arguments"),
         ("Grant", {"json": {"actor": "kim", "bot": "ada", "folder": ".", "shell": "false"}}, "invalid-arguments"),
         ("RemoveBot", {"json": DM}, "not-found"),
@@ -94,7 +94,7 @@ async def test_bad_input_is_refused_with_its_cause(team, client):
 
 async def test_a_viewer_changes_nothing_and_follows_a_host_that_comes_and_goes(team):
     async with client_of(viewing(team.folder)) as client:
-        assert refusal(await client.post("/api/changes/SendDm", json=DM)) == (403, "read-only")
+        assert refusal(await client.post("/api/changes/Say", json=DM)) == (403, "read-only")
         pulses = [(await client.get("/api/pulse")).json()]
         for step in (team.pause, team.waiting, team.close):
             await step()

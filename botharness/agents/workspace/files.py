@@ -54,6 +54,8 @@ class Written:
 
 
 class _FileTool(WorkspaceTool):
+    """A tool that acts on one path in the Workspace, off the event loop."""
+
     __slots__ = ()
     path: str
 
@@ -70,6 +72,8 @@ class _FileTool(WorkspaceTool):
 
 
 class _ChangingTool(_FileTool):
+    """A file tool that needs a grant to write."""
+
     __slots__ = ()
 
     @staticmethod

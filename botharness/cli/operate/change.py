@@ -49,7 +49,7 @@ def settings(run: Invocation, assignment_limit: int | None) -> None:
     run.result({"assignment_limit": limit}, [text(f"assignment-limit  {limit}")])
 
 
-def _make(run: Invocation, change: changes.Change, said: str, *, later: str = LATER) -> None:
+def _make(run: Invocation, change: changes.HumanChange, said: str, *, later: str = LATER) -> None:
     """`said` has `{}` where the id of what was made goes."""
     done = asyncio.run(submit(run.profile, change))
     run.result(done, [text(said.replace("{}", done.id or "") + ("" if done.live else later))])

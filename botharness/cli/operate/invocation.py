@@ -25,6 +25,8 @@ _MIN_COLUMNS = 80
 
 @define(slots=False)
 class Invocation:
+    """One run of a command, with the options that all commands share."""
+
     profile: Path
     json: bool
     actor: str

@@ -11,11 +11,11 @@ from ...tools.memory import (
     FileEntry,
     FileText,
     Hit,
+    MemoryCommit,
     MemoryHistory,
     MemoryList,
     MemoryRead,
     MemorySearch,
-    Revision,
 )
 from ...values.cursors import Page
 from ...values.text import MAX_TEXT_BYTES, page_of
@@ -96,15 +96,15 @@ class Queries:
 
         return _page(entries, tool.limit, hit, lambda _: str(offset + tool.limit))
 
-    def history(self, tool: MemoryHistory) -> Page[Revision]:
+    def history(self, tool: MemoryHistory) -> Page[MemoryCommit]:
         beyond = tool.cursor or tool.after
         commits = self._catalog.commits(tool.path, beyond, tool.limit + 1, oldest_first=tool.after is not None)
         return _page(commits, tool.limit, self._revision, lambda last: str(last.id))
 
-    def _revision(self, commit: Commit) -> Revision:
+    def _revision(self, commit: Commit) -> MemoryCommit:
         trailers = trailers_of(commit)
         changes, more = self._catalog.changes(commit, MAX_CHANGES_SHOWN)
-        return Revision(
+        return MemoryCommit(
             commit=str(commit.id),
             at=float(commit.commit_time),
             summary=summary_of(commit),

@@ -80,6 +80,8 @@ async def _listening(folder: Path, host: Host | None, port: int) -> AsyncIterato
 
 
 class _Routes:
+    """The inspector's request handlers."""
+
     def __init__(self, views: Views, host: Host | None, token: str) -> None:
         self._views = views
         self._host = host

@@ -34,6 +34,8 @@ _RECENT = 12
 
 
 class Views:
+    """The inspector's queries, by name. They run on a thread of their own."""
+
     def __init__(self, folder: Path, *, writable: bool) -> None:
         self._folder = folder
         self._writable = writable

@@ -35,7 +35,7 @@ export async function conversations(query, status) {
           page.items.length ? page.items.toReversed().map(line) : empty("No messages yet"),
           pager("conversations", { ...query, id: place?.id }, page.cursor, { first: "Latest", next: "Earlier" })),
         bot
-          ? composer("dm", `Message ${bot} as ${actor()}`, "Send", ({ text }) => change("SendDm", { bot, text }))
+          ? composer("dm", `Message ${bot} as ${actor()}`, "Send", ({ text }) => change("Say", { bot, text }))
           : about.writable && place?.bot && h("a.foot", { href: href("conversations", { to: place.bot }) }, `Write to ${place.bot} as ${actor()}`))),
   ];
 }
