@@ -72,6 +72,16 @@ async def test_a_backup_holds_rows_and_timers_which_wait_until_it_is_resumed(tea
         assert problems(copy.folder) == {}
 
 
+async def test_a_restored_backup_knows_its_modules_and_the_keys_that_have_fired(team, booked, tmp_path):
+    await team.host.fire(booked, "pay", 30, idempotency_key="card-1")
+    await asyncio.to_thread(backup, team.folder, tmp_path / "backup")
+    restore(tmp_path / "backup", tmp_path / "restored")
+    assert booked in await Shell(tmp_path / "restored")("trace", booked)
+    async with Harness(tmp_path / "restored") as harness:
+        copy = await Team(harness).open(modules=[Hotel])
+        assert (await copy.host.fire(booked, "pay", 30, idempotency_key="card-1")).paid == 30
+
+
 @pytest.mark.parametrize("prunable", [False, True])
 async def test_pruning_takes_only_ended_rows_of_a_class_that_allows_it(harness, monkeypatch, prunable):
     monkeypatch.setattr(Booking, "prunable", prunable)

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import random
-import re
 
 import pytest
 
@@ -12,8 +11,7 @@ from botharness.operations.census import Census
 from botharness.operations.prune import Retention, dry_run, prune
 from botharness.operations.status import status
 from botharness.operations.usage import token_use
-from botharness.profile import FORMAT
-from botharness.providers.protocol import SendUnknown
+from botharness.providers.protocol import SendRefused, SendUnknown
 from botharness.tools import InboxDecide, Reply, SendDm
 
 from ..team import refused, texts
@@ -207,14 +205,41 @@ async def test_a_dry_run_says_what_a_prune_does_and_changes_nothing(team):
     assert await prune(team.host, retention) == foreseen and foreseen.assignments == 2
 
 
-def test_every_table_that_grows_with_history_is_pruned_or_kept_on_purpose():
+async def test_every_table_that_grows_with_history_is_pruned_or_kept_on_purpose(team):
     pruned = "admissions asks assignments audit chains events intents journal outbox personas sessions subagents tokens"
-    kept = (
-        "accounts allowed bot_members bots calls channel_rates conversations early_revisions grants human_members"
-        " idempotency_keys memories orchestrators refused_work replies_to_bots service_grants"
-        " settings strangers wake_overrides"
+    # These hold what is in force or unfinished, so they do not grow with history.
+    current = (
+        "accounts allowed bot_members bots calls channel_rates early_revisions human_members memories modules"
+        " orchestrators refused_work settings strangers timers wake_overrides"
     )
-    assert set(re.findall(r"CREATE TABLE (\w+)", "".join(FORMAT.generations))) == {*pruned.split(), *kept.split()}
+    kept = "conversations fire_keys grants idempotency_keys replies_to_bots service_grants"
+    tables = sql(team.folder / "botharness.db", "SELECT name FROM sqlite_schema WHERE type = 'table'")
+    assert {name for (name,) in tables} == {*pruned.split(), *current.split(), *kept.split()}
+
+
+async def test_a_prune_spares_what_waits_for_a_timer_and_no_timer_outlives_its_work(team, chat):
+    def timers():
+        return sql(team.folder / "botharness.db", "SELECT machine FROM timers ORDER BY machine")
+
+    everything = Retention(older_than=0)
+    chat.outcomes = [SendRefused("Slow down.", temporary=True, retry_after=20)]
+    await chat.say("m1", "Has a reply that backs off")
+    turn = await team.orchestrator.turn()
+    await turn.call(Reply(turn.items[0].id, "Late"))
+    await turn.end()
+    await team.host.set_wake("ada", "dm", "digest")
+    await team.send("Gathers in a digest")
+    await team.send("Is the newest story")
+    await team.advance(1)
+    assert (await prune(team.host, everything)).events == 0
+    assert set(timers()) == {("admission",), ("outbox",)}
+
+    await team.advance(30)
+    assert texts(await team.heard()) == ["Gathers in a digest", "Is the newest story"] and chat.posted == ["Late"]
+    await team.advance(1)
+    assert (await prune(team.host, everything)).stories == 2
+    assert timers() == []
+    await assert_sound(team)
 
 
 @pytest.mark.parametrize("age", [-1, float("nan"), "30d", True, None])
