@@ -70,7 +70,7 @@ def edges_taken(machine):
         guards = sorted({guard for rule in machine.rules_for(state, trigger) for guard in rule.guards})
         for answers in itertools.product((False, True), repeat=len(guards)):
             model = SimpleNamespace(state=state, refusal=lambda rule, trigger: Refused(rule.code, ""))
-            model.record = lambda trigger, source, model=model: taken.add((source, trigger, model.state))
+            model.record = lambda trigger, source, _, model=model: taken.add((source, trigger, model.state))
             for name, answer in [*zip(guards, answers, strict=True), *((action, None) for action in machine.actions)]:
                 setattr(model, name, lambda *payload, answer=answer: answer)
             with contextlib.suppress(Refused):

@@ -81,7 +81,7 @@ async def test_a_copy_cannot_change_the_stored_row(team):
 )
 async def test_no_statement_goes_around_the_machine_or_its_transaction(team, statement):
     held = await team.host.fire(Booking("1"), "hold")
-    with pytest.raises(ValueError, match="fire it|transactions"):
+    with pytest.raises(ValueError, match=r"fire it|transactions"):
         await team.host.run(Hotel.query, statement)
     assert await team.host.row(held.public_id) == held
 
