@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 from ..errors import Refused
 from ..store.database import STORAGE_ERRORS
 from ..values.text import clip, well_formed
+from ..values.wire import dumps
 from .effects import Alarm
 
 if TYPE_CHECKING:
     from .kernel import Kernel
+    from .rows import Row
 
 RETRY_SECONDS = 60.0
 MAX_AT_ONCE = 200
@@ -52,6 +54,21 @@ class Timers:
 
     def count(self, machine: str) -> int:
         return int(self._store.value("SELECT count() FROM timers WHERE machine = ?", (machine,)))
+
+    def triggers(self, machine: str) -> frozenset[str]:
+        """The triggers for which some row of a machine has a timer."""
+        rows = self._store.all("SELECT DISTINCT trigger FROM timers WHERE machine = ?", (machine,))
+        return frozenset(trigger for (trigger,) in rows)
+
+    def end_stale(self, row_type: "type[Row]") -> None:
+        """End each timer whose row is gone or has no edge for it, as a migration or a change of rules can leave it."""
+        machine = row_type.lifecycle
+        self._store.all(
+            "DELETE FROM timers WHERE machine = ? AND coalesce("
+            f"(SELECT state FROM {row_type.table_name} WHERE id = timers.subject) || ' ' || timers.trigger, '')"
+            " NOT IN (SELECT value FROM json_each(?))",
+            (machine.name, dumps([f"{source} {trigger}" for source, trigger, _ in machine.moves()])),
+        )
 
     def ring(self) -> None:
         """Fire the timers that are due, and ask to be called again for the next. One that fails harms no other."""

@@ -112,6 +112,39 @@ async def test_a_host_without_the_module_keeps_its_rows_and_does_not_open_over_i
             pass
 
 
+@pytest.fixture
+async def waiting(tmp_path, parcel):
+    """The parcel has a timer for `move`."""
+    async with opening(tmp_path, module := post()) as host:
+        await host.run(module.wait, parcel.id)
+
+
+def only(trigger, *rules):
+    rules = [Edge(trigger, "new", "sent"), Ignore(trigger, "sent"), *rules]
+    return Lifecycle("parcel", states=("new", "sent"), initial="new", rules=rules)
+
+
+@pytest.mark.parametrize(
+    ("left", "changes"),
+    [
+        (1, {"lifecycle": machine("new", "packed", "sent", "there")}),
+        (0, {"migrations": ["UPDATE app_parcel SET state = 'there'"]}),
+        (0, {"migrations": ["DELETE FROM app_parcel"]}),
+        (0, {"lifecycle": only("send", Ignore("move", ("new", "sent")))}),
+    ],
+)
+async def test_a_timer_outlives_a_change_only_if_its_row_still_has_an_edge_for_it(tmp_path, waiting, left, changes):
+    async with opening(tmp_path, post(**changes)):
+        assert sql(tmp_path / "botharness.db", "SELECT count() FROM timers") == [(left,)]
+
+
+async def test_renaming_a_trigger_does_not_lose_its_timers(tmp_path, waiting):
+    with refused("module-mismatch", "no longer has the trigger `move`"):
+        async with opening(tmp_path, post(lifecycle=only("send"))):
+            pass
+    assert sql(tmp_path / "botharness.db", "SELECT trigger FROM timers") == [("move",)]
+
+
 @pytest.mark.parametrize("modules", [[post(), post()], [post(), post(name="mail")], [object], [post().rows[0]]])
 async def test_modules_that_clash_or_are_none_are_refused(tmp_path, modules):
     with refused("invalid-arguments", "modules"):

@@ -9,6 +9,7 @@ from ...kernel.columns import is_own
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
 from ...kernel.retention import Doomed, PrunePlan
+from ...kernel.rows import Row
 from ...tools import ModuleTool
 from ...values.wire import converter, dumps, to_json
 from .declarations import Declaration
@@ -94,8 +95,21 @@ class Installed(Module):
                 )
                 raise Refused("module-mismatch", f"{message}. Keep it among the module's rows, under that name.")
             self.kernel.journal.note_new_rules(machine.name)
+        for row_type in module.rows:
+            self._fit_timers(module, row_type)
         sql = "INSERT OR REPLACE INTO modules (name, version, declaration) VALUES (?,?,?)"
         self.store.all(sql, (module.name, len(module.migrations), declaration))
+
+    def _fit_timers(self, module: type[Module], row_type: type[Row]) -> None:
+        """Leave no timer that could only fail. A trigger that is gone may have been renamed, so that is refused."""
+        machine = row_type.lifecycle
+        if gone := self.kernel.timers.triggers(machine.name) - set(machine.triggers):
+            raise Refused(
+                "module-mismatch",
+                f"The module {module.__name__} no longer has the trigger `{min(gone)}`, for which rows of "
+                f"{machine.name} have timers. Keep it until they have rung, or end them by giving it only an Ignore.",
+            )
+        self.kernel.timers.end_stale(row_type)
 
     def _check_absent(self) -> None:
         """Refuse to go on without a module whose timers would never ring, or whose machine another has taken."""
