@@ -15,7 +15,14 @@ from ..providers.protocol import Provider
 from ..web.ingress import ingress
 from ..web.server import serving
 from .applying import ConfigApplier, Say
-from .building import build_engine, build_policy, build_provider, imported, imported_function, takes_webhooks
+from .building import (
+    build_engine,
+    build_modules,
+    build_policy,
+    build_provider,
+    imported_function,
+    takes_webhooks,
+)
 from .config import Name, ServeConfig
 from .mistakes import blaming, hint
 from .reading import read_config
@@ -42,7 +49,7 @@ async def _serve(config: ServeConfig, *, check: bool, renew: Collection[str], sa
     stopping = _on_signal()
     providers = {name: build_provider(name, table) for name, table in config.providers.items()}
     policy, engine = build_policy(config), await build_engine(config)
-    modules = [imported(path, "modules") for path in config.modules]
+    modules = build_modules(config)
     prepare_memory = imported_function(config.prepare_memory, "prepare_memory") if config.prepare_memory else None
     if any(bot.memory for bot in config.bots.values()):
         import_module("botharness.memory.git")  # So that a missing extra is told before the profile is touched.

@@ -12,6 +12,7 @@ from ..agents.endpoint import NO_KEY, checked_base_url, checked_key
 from ..engines.local import LocalEngine
 from ..engines.protocol import Engine
 from ..errors import invalid, needs_extra
+from ..kernel.module import Module
 from ..modules.inbox.policy import Policy
 from ..providers.protocol import Provider, WebhookIngress
 from .config import (
@@ -90,6 +91,14 @@ def build_policy(config: ServeConfig) -> Policy | None:
     if not isinstance(policy := imported(config.policy, "policy"), Policy):
         raise mistake(("policy",), f"must name a botharness.Policy, not a {type(policy).__name__}")
     return policy
+
+
+def build_modules(config: ServeConfig) -> list[type[Module]]:
+    modules = [imported(path, "modules", n) for n, path in enumerate(config.modules)]
+    for n, module in enumerate(modules):
+        if not (isinstance(module, type) and issubclass(module, Module)):
+            raise mistake(("modules", n), "must name a subclass of botharness.Module")
+    return modules
 
 
 def imported_function(path: str, *key: str | int) -> Any:

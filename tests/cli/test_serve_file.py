@@ -47,6 +47,7 @@ MISTAKES = [
     (file(bot='policy = "a:b"'), "`bots.ada.policy` is not a key of that table"),
     (file(top='policy = "tests.team:texts"'), "`policy` must name a botharness.Policy"),
     (file(top='policy = "rules.py"'), "`policy` must be a module and a name"),
+    (file(top='modules = ["tests.team:Team"]'), "`modules[0]` must name a subclass of botharness.Module"),
     (file(top='prepare_memory = "tests.team:PATIENCE"'), "`prepare_memory` must name a function"),
     (file(top='removed_bots = ["ada"]'), "`removed_bots[0]` names a bot that is also"),
     (file(engine=""), "`engine` is missing"),
