@@ -84,7 +84,8 @@ def test_every_source_file_is_installed_and_nothing_else(site, clone):
         return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
     expected = files(clone / "botharness") | {"machines" / path for path in files(clone / "machines")}
-    assert Path("py.typed") in expected
+    expected |= {"web/inspector/drawings" / path for path in files(clone / "diagrams")}
+    assert {*map(Path, ("py.typed", "store/generation_1/botharness.sql", "web/inspector/drawings/ask.svg"))} < expected
     assert files(site / "botharness") == expected - {Path("testing/fixtures.py")}  # It becomes the pytest plugin.
     metadata = f"botharness-{PROJECT['version']}.dist-info"
     assert set(os.listdir(site)) - {"__pycache__"} == {"bin", "botharness", "pytest_botharness.py", metadata}

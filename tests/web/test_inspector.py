@@ -11,7 +11,7 @@ from botharness.diagrams.dot import svg_stamp
 from botharness.machines import MACHINES
 from botharness.values.text import MAX_TEXT_BYTES
 from botharness.web.inspector import inspecting, viewing
-from botharness.web.inspector.drawings import drawing
+from botharness.web.inspector.views import drawing
 
 
 @asynccontextmanager
@@ -38,7 +38,7 @@ DM = {"actor": "kim", "bot": "ada", "text": "Hello"}
 
 @pytest.mark.parametrize("name", MACHINES)
 def test_the_shipped_drawings_are_those_of_the_machines(name):
-    assert drawing(name).startswith(svg_stamp(picture_of(name))), "run python -m botharness.web.inspector.drawings"
+    assert drawing(name).startswith(svg_stamp(picture_of(name))), "run botharness diagrams"
 
 
 async def test_it_listens_on_loopback_and_answers_only_its_own_page_with_the_token(team, client):

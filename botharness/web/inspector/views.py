@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +25,6 @@ from ...store.database import refusing
 from ...values import ids
 from ...values.cursors import Page
 from ...values.wire import dumps
-from .drawings import drawing
 
 Query = Mapping[str, str]
 _TREE_ASSIGNMENTS = 8
@@ -84,6 +84,11 @@ class Views:
     def _pulse(self, kernel: Kernel, query: Query) -> object:
         """It differs whenever there is something new to show."""
         return f"{kernel.store.data_version()} {is_leased(self._folder)}"
+
+
+def drawing(machine: str) -> str:
+    """A machine's SVG. `drawings` is the repository's diagrams/, shipped so that the inspector needs no Graphviz."""
+    return (files(__package__) / "drawings" / f"{machine}.svg").read_text("utf-8")
 
 
 def _machine(name: str) -> dict[str, Any]:
