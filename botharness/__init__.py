@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .engines.turn import Turn
     from .errors import Refused
     from .host import Host
-    from .kernel.calls import Caller, handles
+    from .kernel.calls import ToolCaller, handles
     from .kernel.journal import AuditEntry, Fact, Transition
     from .kernel.module import Invariant, Module
     from .kernel.repairs import Repair, RepairKind
@@ -54,7 +54,6 @@ __all__ = [
     "AssignmentInfo",
     "Attachment",
     "AuditEntry",
-    "Caller",
     "ChannelMode",
     "Draft",
     "Edge",
@@ -87,6 +86,7 @@ __all__ = [
     "Source",
     "TextPage",
     "Tokens",
+    "ToolCaller",
     "Transition",
     "Trigger",
     "Turn",
@@ -104,7 +104,7 @@ _HOMES = {
     ".errors": "Refused",
     ".host": "Host",
     ".modules.inbox.policy": "Arrival ChannelMode Draft Policy Source Wake",
-    ".kernel.calls": "Caller handles",
+    ".kernel.calls": "ToolCaller handles",
     ".kernel.module": "Invariant Module",
     ".kernel.rows": "Row",
     ".machines": "STAY Edge Ignore Lifecycle Refusal Trigger",

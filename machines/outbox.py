@@ -90,7 +90,7 @@ class OutboxModel(Stateful, Protocol):
 # fmt: off
 OUTBOX = Lifecycle(
     "outbox", states=Dispatch, initial=PENDING, final=FINISHED, model=OutboxModel, timers="elapse",
-    on_enter={(PENDING, UNKNOWN_OUTCOME, *FINISHED): "move_queue"},
+    on_enter={(PENDING, BACKOFF, UNKNOWN_OUTCOME, *FINISHED): "move_queue"},
     rules=[
         # Everything is checked again just before each attempt.
         Ignore("send",  PENDING,                    unless="is_ready"),

@@ -48,7 +48,7 @@ class Node:
 
 @frozen
 class Arrow:
-    """`moves`, shown as one."""
+    """An arrow, which shows several `moves` as one."""
 
     id: str
     sources: tuple[Node, ...]

@@ -27,7 +27,7 @@ Payload = TypeVar("Payload")
 class Handler:
     """What runs one tool for the Sessions of one role. With `offered`, only the Sessions that pass it have the tool.
 
-    `run` is given the `Caller` and the call. If it `replays`, a call that an earlier attempt made gets that result.
+    `run` is given the `ToolCaller` and the call. If it `replays`, a call that an earlier attempt made gets that result.
     """
 
     tool: type[Tool[Any]]
@@ -42,7 +42,7 @@ def handles(
 ) -> Callable[[Method], Method]:
     """Make a module's method the handler of a tool, for Orchestrators or for Assignments. It can be both, if stacked.
 
-    The method is given the `Caller` and the call, inside a transaction, and returns the tool's result.
+    The method is given the `ToolCaller` and the call, inside a transaction, and returns the tool's result.
     """
     if not (isinstance(tool, type) and issubclass(tool, Tool) and hasattr(tool, "tool_name")):
         raise TypeError(f"@handles takes a subclass of Tool that is decorated with attrs.frozen, not {tool!r}")
@@ -63,7 +63,7 @@ class Recorded:
     intent: int | None = None
 
 
-class Caller(ABC):
+class ToolCaller(ABC):
     """An agent in the middle of a turn, as the handler of its call sees it."""
 
     def __init__(self, kernel: "Kernel", session: Any, turn: int, tool: Tool[Any]) -> None:
@@ -108,7 +108,8 @@ class Caller(ABC):
         """Run the call, or give it the result that it had in an earlier attempt."""
         tool, store = self._tool, self._kernel.store
         if handler.replays and (entry := self._earlier()):
-            result = converter.structure(json.loads(entry.result), result_type(type(tool)))
+            stored = json.loads(entry.result)
+            result = None if stored is None else converter.structure(stored, result_type(type(tool)))
         else:
             outcome = handler.run(self, tool)
             if tool.tool_name in self._kernel.own.tools and store.command_has_changed:

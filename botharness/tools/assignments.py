@@ -52,7 +52,7 @@ class LatestReport:
 
 @frozen
 class LastRun:
-    """`ended_at` and `outcome` are None while the turn runs."""
+    """An Assignment's latest turn. `ended_at` and `outcome` are None while the turn runs."""
 
     started_at: float
     ended_at: float | None
@@ -124,7 +124,10 @@ class Reported:
 
 @frozen
 class Inspection:
-    """`cost` is the characters of log returned. Pass `next_before` as `before` for older events."""
+    """An Assignment with a page of its log.
+
+    `cost` is the characters of log returned. Pass `next_before` as `before` for older events.
+    """
 
     assignment: AssignmentInfo
     events: tuple[LogEntry, ...]

@@ -39,7 +39,7 @@ class FileText:
 
 @frozen
 class FileEntry:
-    """`size` is in bytes."""
+    """One file in a listing. `size` is in bytes."""
 
     path: str
     version: str
@@ -48,7 +48,7 @@ class FileEntry:
 
 @frozen(kw_only=True)
 class Hit:
-    """`partial` says that no file had every term of the query, and this one has some."""
+    """A file that a search found. `partial` says that no file had every term of the query, and this one has some."""
 
     path: str
     version: str

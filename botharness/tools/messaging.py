@@ -20,7 +20,7 @@ class Sent:
 
 @frozen
 class ChannelInfo:
-    """`outside` marks a provider's chat, where writing first needs a Service Grant."""
+    """A Channel of a bot's. `outside` marks a provider's chat, where writing first needs a Service Grant."""
 
     id: str
     name: str

@@ -70,7 +70,10 @@ class Attachment:
 
 @frozen(kw_only=True)
 class Item:
-    """`text` is always whole; `preview` is what a prompt shows. `root_id` is the message that began the work."""
+    """One thing that an agent is given in a turn.
+
+    `text` is always whole; `preview` is what a prompt shows. `root_id` is the message that began the work.
+    """
 
     id: str
     text: str

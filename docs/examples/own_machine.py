@@ -4,7 +4,7 @@ import asyncio
 
 from attrs import define, frozen
 
-from botharness import Caller, Edge, Host, Invariant, Lifecycle, LocalEngine, Module, Refusal, Row, Turn, handles
+from botharness import Edge, Host, Invariant, Lifecycle, LocalEngine, Module, Refusal, Row, ToolCaller, Turn, handles
 from botharness.tools import ModuleTool, Reply
 
 STOCK = 3
@@ -50,7 +50,7 @@ class Shop(Module):
     invariants = (Invariant("chairs are taken, which is more than there are", f"{TAKEN} HAVING taken > {STOCK}"),)
 
     @handles(PlaceOrder)
-    def place(self, caller: Caller, call: PlaceOrder) -> str:
+    def place(self, caller: ToolCaller, call: PlaceOrder) -> str:
         return caller.fire(Order(call.chairs), "place").public_id
 
 

@@ -97,6 +97,12 @@ async def test_a_key_fires_once_also_across_a_crash(team):
         await team.host.fire(held, PAY, 31, idempotency_key="card-1")
 
 
+async def test_a_row_cannot_lead_a_bot_into_the_conversation_of_another(team):
+    await team.host.add_bot("bea")
+    with refused("not-found", "never reached bea"):
+        await team.host.fire(Booking("1"), "hold", bot="bea", cause=await team.send("1"))
+
+
 async def test_a_timer_rings_once_across_downtime_and_the_reply_goes_to_who_began_the_work(team):
     for sender, room in (("sam", "1"), ("kim", "2")):
         await team.host.fire(Booking(room), "hold", bot="ada", cause=await team.send(room, sender=sender))

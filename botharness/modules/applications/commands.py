@@ -11,6 +11,7 @@ from ...kernel.rows import Row
 from ...values import ids
 from ...values.cursors import Page, page_size, paged, position
 from ...values.text import clip
+from ..inbox.inbox import Inbox
 from .installed import Installed
 
 SCHEMA = """
@@ -84,4 +85,7 @@ class OwnRows(Module):
         if cause is not None and event is None:
             raise Refused("not-found", f"There is no item {clip(cause, 80)!r}. Give the id of a message as `cause`.")
         owner = self.bots.named(bot).id if bot is not None else (event and event.bot) or 0
-        return self.kernel.own.add(row, owner, event.root if event else None)
+        work = event and (self.kernel[Inbox].of_event(event.id, owner) or event)
+        if work and owner and work.bot != owner:  # Or the bot's reply to this row's news would go to another's chat.
+            raise Refused("not-found", f"{cause} never reached {bot}. Give one of that bot's messages as `cause`.")
+        return self.kernel.own.add(row, owner, work.root if work else None)

@@ -16,7 +16,7 @@ from ...engines.protocol import (
 )
 from ...errors import Refused, invalid
 from ...kernel.bots import Bot
-from ...kernel.calls import Caller, handles
+from ...kernel.calls import ToolCaller, handles
 from ...kernel.events import Kind, Provenance, SourceEvent
 from ...kernel.kernel import Kernel
 from ...kernel.ledger import LedgerEntry, fingerprint
@@ -58,7 +58,7 @@ _NEXT = "SELECT coalesce({}, {})".format(
 )
 
 
-class AssignmentCaller(Caller):
+class AssignmentCaller(ToolCaller):
     """An Assignment in the middle of a turn. All that it does is for the request that began that turn."""
 
     def __init__(self, assignment: Assignment, session: Session, tool: Tool[Any]) -> None:

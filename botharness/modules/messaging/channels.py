@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from ...engines.protocol import Role
 from ...errors import invalid
-from ...kernel.calls import Caller, handles
+from ...kernel.calls import ToolCaller, handles
 from ...kernel.events import SourceEvent, as_message
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
@@ -105,7 +105,7 @@ class Channels(Module):
         return session.source is not None
 
     @handles(ChannelRead, role=Role.ASSIGNMENT, offered=_has_source, replays=False)
-    def read_source(self, caller: Caller, tool: ChannelRead) -> Page[ChannelLine]:
+    def read_source(self, caller: ToolCaller, tool: ChannelRead) -> Page[ChannelLine]:
         """Read the conversation, and the thread, of the message that an Assignment was created for, and no other."""
         event = self.events[caller.session.source]
         if tool.channel is not None or tool.thread_id is not None:

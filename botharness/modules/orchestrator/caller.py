@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...errors import Refused
-from ...kernel.calls import Caller, Recorded
+from ...kernel.calls import Recorded, ToolCaller
 from ...kernel.events import Provenance
 from ...kernel.ledger import LedgerEntry, fingerprint
 from ...tools import ChannelSend, Reply, SendAssignmentRequest, SendDm, StopAssignment, Tool
@@ -18,7 +18,7 @@ from ..registry.sessions import Session
 from .orchestrator import Orchestrator
 
 
-class OrchestratorCaller(Caller):
+class OrchestratorCaller(ToolCaller):
     """An Orchestrator in the middle of a turn, which may hold the work of several people."""
 
     def __init__(self, orchestrator: Orchestrator, session: Session, tool: Tool[Any]) -> None:

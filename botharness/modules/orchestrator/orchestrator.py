@@ -76,6 +76,8 @@ class Orchestrator(Row, OrchestratorModel):
     def record(self, trigger: str, source: str, payload: Any) -> None:
         # Which work a wake is for is not known until its items are chosen, so `deliver_turn` journals it.
         if trigger != "wake":
+            if source == IDLE:  # Its last turn's story is over, and may have been pruned.
+                self.root = None
             Row.record(self, trigger, source, payload)
 
     # Guards

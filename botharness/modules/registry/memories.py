@@ -7,13 +7,12 @@ from typing import Any
 from ...engines.protocol import Role
 from ...errors import Refused
 from ...kernel.bots import Bot
-from ...kernel.calls import Caller, Handler
+from ...kernel.calls import Handler, ToolCaller
 from ...kernel.effects import MemoryUse
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
 from ...kernel.retention import Doomed
-from ...memory import Caller as MemoryCaller
-from ...memory import MemoryAccess, MemoryRepository
+from ...memory import Caller, MemoryAccess, MemoryRepository
 from ...store.store import Cache
 from ...tools import Tool
 from ...tools.memory import MUTATIONS, QUERIES, Mutation
@@ -98,7 +97,7 @@ class Memories(Module):
     def _may_write(self, session: Session) -> bool:
         return self._of_bot[session.bot] is not None and _access(session) == MemoryAccess.READ_WRITE
 
-    def _call(self, caller: Caller, tool: Tool[Any]) -> MemoryUse:
+    def _call(self, caller: ToolCaller, tool: Tool[Any]) -> MemoryUse:
         """Authorize a call. The Memory Service does so again, after its listeners have had their say."""
         session: Session = caller.session
         actor = Actor(f"{ids.SESSION}{session.id}", ActorKind.ASSIGNMENT)
@@ -107,9 +106,7 @@ class Memories(Module):
         cause = ",".join(f"{ids.EVENT}{id}" for id in caller.causes()[:10])
         # Git cannot commit with the ledger, so a mutation is recorded first, under a key that Git then honours.
         key = caller.replay_key() if isinstance(tool, Mutation) else None
-        return MemoryUse(
-            self.required(session.bot), tool, MemoryCaller(actor, access=_access(session), cause=cause, key=key)
-        )
+        return MemoryUse(self.required(session.bot), tool, Caller(actor, access=_access(session), cause=cause, key=key))
 
 
 def _repository(rows: list[Any]) -> MemoryRepository | None:
