@@ -55,10 +55,14 @@ def run(*, quick: bool, seed: int | None, modules: Sequence[type[Module]]) -> bo
 def _rows(verdict: Verdict, seed: int) -> Iterator[tuple[str, str, bool]]:
     machines = verdict.coverage.machines
     pairs = sum(len(machine.states) * len(machine.triggers) for machine in machines)
-    yield "Tables", f"{len(machines)} machines, {pairs} pairs of state and trigger", not verdict.flaws
-    yield "Stored traces", f"{verdict.traces} traces", verdict.sampled is not None
-    if sampled := verdict.sampled:
-        yield "Random search", f"{sampled.runs:,} runs, {sampled.steps:,} steps, seed {seed}", not sampled.failure
+    yield (
+        "Tables",
+        f"{len(machines)} machine{'s' * (len(machines) > 1)}, {pairs} pairs of state and trigger",
+        not verdict.flaws,
+    )
+    yield "Stored traces", f"{verdict.traces} traces", bool(verdict.sampled)
+    for name, sampled in verdict.sampled.items():
+        yield name, f"{sampled.runs:,} runs, {sampled.steps:,} steps, seed {seed}", not sampled.failure
     for search in verdict.explored:
         extent = "exhausted" if search.exhausted else "not exhausted"
         covered = f"{search.states:,} states, depth {search.depth}, {extent}"

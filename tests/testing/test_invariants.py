@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from botharness import Ask, Message, Report
-from botharness.invariants import QUERIES, breaches
+from botharness.invariants import breaches
 from botharness.profile import Reader
 from botharness.testing import Model
 from botharness.tools import CreateAssignment, Reply, ReportToOrchestrator, SendAssignmentRequest
@@ -43,7 +43,14 @@ DAMAGE = [
     "DELETE FROM events WHERE kind = 'request'",
     "UPDATE admissions SET lane = NULL",
     "UPDATE bots SET removed = 1",
-    "UPDATE admissions SET state = 'retrying', due_at = NULL",
+    "UPDATE admissions SET state = 'backoff'",
+    "UPDATE admissions SET state = 'needs-repair'",
+    "INSERT INTO calls (owner, kept, id, digest, tool, arguments, result) SELECT id, 0, 1, x'00', '', '', ''"
+    " FROM admissions; UPDATE admissions SET state = 'handled'",
+    "UPDATE outbox SET state = 'backoff'",
+    "UPDATE assignments SET held_key = NULL",
+    "UPDATE asks SET unsettled = 0",
+    "DELETE FROM events WHERE kind = 'message'",
     "UPDATE outbox SET queued = 0",
     "DROP INDEX outbox_one_in_flight;" + COPY.format("outbox", "1"),
     "DROP TRIGGER events_never_change; UPDATE events SET reply_to = NULL",
@@ -53,30 +60,30 @@ DAMAGE = [
 ]
 
 
-def busy():
+def damaged(sql):
     world = Model()
     for step in BUSY.split("; "):
         assert world.can(step), step
         world.do(step)
-    return world.kernel.store
+    world.kernel.store.connection.execute(sql)
+    world.kernel.store.forget()
+    return world.kernel
 
 
 def test_each_query_finds_its_damage():
     found = set()
     for sql in DAMAGE:
-        store = busy()
-        store.all(sql)
-        assert breaches(store), sql
-        found |= {(breach.invariant, breach.subject[0], breach.problem) for breach in breaches(store)}
-    unused = {(query.invariant, query.sql[8], query.problem) for query in QUERIES} - found
-    assert unused == set()
+        kernel = damaged(sql)
+        assert list(breaches(kernel)), sql
+        found |= {(breach.invariant, breach.problem) for breach in breaches(kernel)}
+    declared = {(each.number, each.problem) for module in kernel.modules for each in module.invariants}
+    assert declared - found == set()
 
 
 def test_a_breach_names_its_row_and_no_more_rows_than_asked():
-    store = busy()
-    store.all("UPDATE admissions SET lane = NULL")
-    [breach] = breaches(store, limit=1)
-    assert str(breach) == f"i{store.value('SELECT min(id) FROM admissions')} is not queued as its state says"
+    kernel = damaged("UPDATE admissions SET lane = NULL")
+    [breach] = breaches(kernel, limit=1)
+    assert str(breach) == f"i{kernel.store.value('SELECT min(id) FROM admissions')} is not queued as its state says"
 
 
 async def test_a_profile_that_a_host_wrote_through_crashes_has_none(harness):
@@ -101,7 +108,7 @@ async def test_a_profile_that_a_host_wrote_through_crashes_has_none(harness):
         await harness.settle()
     with closing(Reader(harness.folder)) as reader, reader.snapshot() as kernel:
         assert kernel.store.value("SELECT count() FROM assignments") == 8
-        assert breaches(kernel.store) == []
+        assert list(breaches(kernel)) == []
 
 
 @pytest.mark.parametrize("code", ["import botharness.invariants", "from botharness.testing import VirtualClock"])

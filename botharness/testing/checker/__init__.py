@@ -4,7 +4,9 @@ world, engine     the kernel, and plain data for all that surrounds it
 moves/            all that can happen
 oracles/          what must come of it
 model             the Hypothesis state machine that joins them
+stepping, commits the Host's own driver and batcher, run a step at a time
 searches, tables  the random search, the exhaustive one, and the static checks
+guided, landmarks the search that aims at the edges which have not fired
 coverage, mutants proof that the searches reach every edge, and that the oracles bite
 """
 

@@ -1,4 +1,4 @@
-"""The whole check: the tables, the stored traces, both searches, and the coverage that they add up to."""
+"""The whole check: the tables, the stored traces, the three searches, and the coverage that they add up to."""
 
 from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
@@ -8,16 +8,19 @@ from attrs import frozen
 from ...kernel.module import Module
 from . import scopes as known_scopes
 from .coverage import Coverage, models
+from .guided import GuidedSearch
 from .model import Model, with_modules
 from .searches import Explored, Progress, Sampled, explore, sample
 from .steps import Scope
 from .stories import explain
 from .tables import flaws
 from .traces import Failure, Trace, attempt, shortest
+from .workshop import WorkshopModel
 
 QUICK_RUNS, FULL_RUNS = 20, 500
+QUICK_STEPS, FULL_STEPS = 12_000, 300_000
 
-Stage = Callable[[str, int | None], Progress]
+OnStage = Callable[[str, int | None], Progress]
 """Told the name and size of each stage as it begins. It returns what to tell of progress within it."""
 
 
@@ -30,7 +33,8 @@ class Verdict:
 
     flaws: list[str]
     traces: int
-    sampled: Sampled | None
+    sampled: dict[str, Sampled]
+    """By the name of the search."""
     explored: list[Explored]
     searched: Coverage
     coverage: Coverage
@@ -70,7 +74,7 @@ def check(
     quick: bool = False,
     seed: int = 0,
     scopes: Sequence[Scope] | None = None,
-    stage: Stage = lambda _name, _size: lambda _: None,
+    stage: OnStage = lambda _name, _size: lambda _: None,
 ) -> Verdict:
     """Check a model, with an application's `modules` if any. The same arguments give the same verdict.
 
@@ -79,17 +83,29 @@ def check(
     model = with_modules(model, modules)
     machines = models(model.modules)
     found = [flaw for machine in machines for flaw in flaws(machine)]
-    traces, runs = stored_traces(), QUICK_RUNS if quick else FULL_RUNS
+    traces, (runs, steps) = stored_traces(), (QUICK_RUNS, QUICK_STEPS) if quick else (FULL_RUNS, FULL_STEPS)
     if scopes is None:
         scopes = known_scopes.own(quick=quick) if model.modules else known_scopes.QUICK if quick else known_scopes.FULL
-    sampled, explored = None, []
-    with Coverage(machines).recording() as coverage:
+    coverage, searched = Coverage(machines), Coverage(machines)
+    searches: dict[str, Callable[[str], Sampled]] = {
+        "Random search": lambda name: sample(model, runs=runs, seed=seed, progress=stage(name, runs)),
+        "Guided search": lambda name: GuidedSearch(model, seed, searched).run(steps, stage(name, steps)),
+    }
+    if model.modules:
+        steps //= 4  # An application's machines are small beside the runtime's.
+    elif model is Model:
+        searches["Random search, with an application"] = lambda name: sample(
+            WorkshopModel, runs=runs // 2, seed=seed, progress=stage(name, runs // 2)
+        )
+    sampled, explored = {}, []
+    with coverage.recording():
         if failure := first_failure(traces, model, stage("Stored traces", len(traces))):
             failure = shortest(failure)
-    with Coverage(machines).recording() as searched:
-        if failure is None:
-            sampled = sample(model, runs=runs, seed=seed, progress=stage("Random search", runs))
-            failure = sampled.failure
+    with searched.recording():
+        for name, search in searches.items():
+            if failure is None:
+                sampled[name] = search(name)
+                failure = sampled[name].failure
         for scope in scopes:
             if failure is None:
                 explored.append(explore(scope, model, progress=stage(f"Exhausting: {scope.name}", None)))

@@ -10,13 +10,13 @@ from attrs import define, field
 
 from ...kernel.life import Life
 from ...kernel.module import Module
-from ...machines import Edge, Lifecycle, Rule
+from ...machines import Edge, Ignore, Lifecycle, Rule
 from ...machines.host import HOST
 from ...modules import BUILT_IN
 
 
-class EdgeUse(NamedTuple):
-    """One edge of a table, for one of its triggers and one of its sources. `rule` is its place in the table."""
+class RuleUse(NamedTuple):
+    """One rule of a table, for one of its triggers and one of its sources. `rule` is its place in the table."""
 
     machine: Lifecycle
     rule: int
@@ -24,10 +24,10 @@ class EdgeUse(NamedTuple):
     source: str
 
     def __str__(self) -> str:
-        edge = self.machine.rules[self.rule]
-        assert isinstance(edge, Edge)
-        guards = "".join([*(f" if {guard}" for guard in edge.when), *(f" unless {guard}" for guard in edge.unless)])
-        return f"{self.machine.name}: {self.source} --{self.trigger}{guards}--> {edge.dest or self.source}"
+        rule = self.machine.rules[self.rule]
+        guards = "".join([*(f" if {guard}" for guard in rule.when), *(f" unless {guard}" for guard in rule.unless)])
+        dest = (rule.dest or self.source) if isinstance(rule, Edge) else "refused"
+        return f"{self.machine.name}: {self.source} --{self.trigger}{guards}--> {dest}"
 
 
 class GuardAnswer(NamedTuple):
@@ -49,15 +49,17 @@ def models(modules: Sequence[type[Module]] = ()) -> dict[Lifecycle, type]:
 
 @define
 class Coverage:
-    """The edges and guard answers that were `seen` of some machines."""
+    """The edges, refusals and guard answers that were `seen` of some machines."""
 
     machines: dict[Lifecycle, type] = field(factory=models)
-    seen: set[EdgeUse | GuardAnswer] = field(factory=set)
+    seen: set[RuleUse | GuardAnswer] = field(factory=set)
+    latest: dict[RuleUse | GuardAnswer, None] = field(factory=dict)
+    """The same in their order, for a search to clear before each step."""
 
     @property
-    def edges(self) -> list[EdgeUse]:
+    def edges(self) -> list[RuleUse]:
         return [
-            EdgeUse(machine, n, str(trigger), source)
+            RuleUse(machine, n, str(trigger), source)
             for machine in self.machines
             for n, rule in enumerate(machine.rules)
             if isinstance(rule, Edge)
@@ -70,7 +72,7 @@ class Coverage:
         return [GuardAnswer(m, guard, holds) for m in self.machines for guard in m.guards for holds in (True, False)]
 
     @property
-    def unfired(self) -> list[EdgeUse]:
+    def unfired(self) -> list[RuleUse]:
         return [edge for edge in self.edges if edge not in self.seen]
 
     @property
@@ -89,15 +91,19 @@ class Coverage:
                     stack.enter_context(patch.object(cls, guard, self._noting(machine, guard, getattr(cls, guard))))
             yield self
 
+    def _note(self, seen: RuleUse | GuardAnswer) -> None:
+        self.seen.add(seen)
+        self.latest[seen] = None
+
     def _note_rule(self, machine: Lifecycle, places: dict[int, int], rule: Rule, trigger: str, source: str) -> None:
-        if isinstance(rule, Edge):
-            self.seen.add(EdgeUse(machine, places[id(rule)], trigger, source))
+        if not isinstance(rule, Ignore):
+            self._note(RuleUse(machine, places[id(rule)], trigger, source))
 
     def _noting(self, machine: Lifecycle, name: str, guard: Callable[..., bool]) -> Callable[..., bool]:
         @wraps(guard)
         def noted(*args: Any) -> bool:
             holds = guard(*args)
-            self.seen.add(GuardAnswer(machine, name, bool(holds)))
+            self._note(GuardAnswer(machine, name, bool(holds)))
             return holds
 
         return noted

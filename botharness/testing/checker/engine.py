@@ -4,7 +4,7 @@ It is plain data. What it has accepted is the truth that the oracles hold the ke
 """
 
 from collections.abc import Callable, Container
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from attrs import define, field
 
@@ -23,26 +23,10 @@ from ...engines.protocol import (
     TurnStarted,
 )
 from ...kernel.effects import Cancel
+from .jobs import AppliedJob, NamedJob
 from .steps import require
 
 REMEMBERED_EVENTS = 8
-
-
-class NamedJob(NamedTuple):
-    """One piece of work for the kernel: the dotted name of its method, and its arguments.
-
-    A name that begins with an underscore is a method of the world.
-
-    An `awaited` job has a caller, who is told if its commit fails; any other is tried again.
-    An `actor` makes it a command. A `late` one repeats an event that was already committed.
-    """
-
-    work: str
-    args: tuple[Any, ...] = ()
-    session_id: str | None = None
-    awaited: bool = False
-    actor: str | None = None
-    late: bool = False
 
 
 class Parcel(NamedTuple):
@@ -87,11 +71,23 @@ class SimulatedSession:
     def is_quiet(self) -> bool:
         return not (self.running or self.effects or self.news)
 
-    def tell(self, work: str, *args: object) -> None:
-        self.news.append(NamedJob(work, args, self.id))
-
     def emit(self, event: EngineEvent) -> None:
-        self.tell("feed", event)
+        self.news.append(NamedJob("router.feed", (event,), self.id))
+
+    def take_result(self, applied: AppliedJob) -> None:
+        """Go on from a job of its own that has been committed."""
+        job, result = applied.job, applied.result
+        if job.work in ("router.feed", "router.cancelled") and not job.late:
+            self.heard = [*self.heard, job][-REMEMBERED_EVENTS:]
+        elif applied.code in ("assignment-capacity", "chain-budget") and self.turn:
+            self.refusal = applied.code
+        elif job.work == "router.boundary" and job.args[1] == self.turn:
+            if isinstance(result, Delivery):
+                self.pulled = Parcel.of(result)
+                if not self.stalled:
+                    self.proceed()
+            elif result is None:
+                self.begin_step(self.queued(Primitive.STEER))
 
     def store(self, parcel: Parcel) -> None:
         """Make a delivery durable, without yet saying so."""
@@ -179,13 +175,14 @@ class SimulatedEngine:
     """That engine as one move has it behave, behind the calls that a Host makes.
 
     A delivery gets as far as `progress`, and the first `doubts` lookups cannot tell what became of it. Nor can any tell
-    of the ids in `unknown`.
+    of the ids in `unknown`. One that `is_down` raises at every lookup and cancel.
     """
 
     session: Callable[[str], SimulatedSession]
     progress: str = "accepted"
     doubts: int = 0
     unknown: Container[str] = ()
+    is_down: bool = False
     at_rest: Callable[[SimulatedSession], object] = lambda session: None
 
     async def deliver(self, snapshot: Snapshot, delivery: Delivery) -> None:
@@ -202,11 +199,15 @@ class SimulatedEngine:
             raise ConnectionError
 
     async def lookup(self, session_id: str, delivery_id: str) -> Finding:
+        if self.is_down:
+            raise ConnectionError
         self.doubts -= 1
         if self.doubts >= 0 or delivery_id in self.unknown:
             return Finding.UNKNOWN
         return self.session(session_id).lookup(delivery_id)
 
     async def cancel(self, session_id: str, grace: float) -> None:
+        if self.is_down:
+            raise ConnectionError
         self.session(session_id).cancel()
         self.at_rest(self.session(session_id))

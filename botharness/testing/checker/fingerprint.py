@@ -12,7 +12,7 @@ from typing import Any
 
 from ...machines import MACHINES
 from .oracles.talk import TalkOracle
-from .snapshots import DatabaseState
+from .snapshots import TRAILS, DatabaseState
 from .world import World
 
 _ID_OR_TIME = re.compile(r"(1[0-9]{9}\.[0-9]+|[1-9][0-9][0-9][0-9](?![0-9.]))")
@@ -22,7 +22,17 @@ _FINAL = {
     "asks": MACHINES["ask"].final,
     "outbox": MACHINES["outbox"].final,
 }
-_HISTORY = {"events", "sessions", "conversations", "bot_members", "human_members", "tokens", "subagents", "chains"}
+_HISTORY = {
+    *TRAILS,
+    "events",
+    "sessions",
+    "conversations",
+    "bot_members",
+    "human_members",
+    "tokens",
+    "subagents",
+    "chains",
+}
 _FOR_DISPLAY = {
     *("at", "updated_at", "started_at", "ended_at", "turns", "report", "outcome", "reason", "policy_revision"),
     *("digest", "aim", "salt", "chars"),

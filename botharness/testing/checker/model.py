@@ -1,4 +1,4 @@
-"""The state machine that both searches explore: every move, every oracle, and the way to take a step."""
+"""The state machine that the searches explore: every move, every oracle, and the way to take a step."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,21 +18,30 @@ from .moves.grants import GrantMoves
 from .moves.host import HostMoves
 from .moves.inbox import BOTS, InboxMoves
 from .moves.messaging import MessagingMoves
+from .moves.mistakes import MistakeMoves
 from .moves.own import OwnMoves
 from .moves.upkeep import UpkeepMoves
 from .oracles.asks import AsksOracle
 from .oracles.assignments import AssignmentsOracle
 from .oracles.commands import CommandsOracle
+from .oracles.contents import ContentsOracle
+from .oracles.host import HostOracle
 from .oracles.inbox import InboxOracle
+from .oracles.ledger import LedgerOracle
 from .oracles.outbox import OutboxOracle
-from .oracles.store import StoreOracle
+from .oracles.queries import QueriesOracle
+from .oracles.refusals import RefusalsOracle
+from .oracles.store import StoredInvariants, StoreOracle
 from .oracles.talk import TalkOracle
+from .oracles.trails import TrailsOracle
 from .oracles.turns import TurnsOracle
+from .stepping import quietly
 from .steps import MoveSpec, Violation, invariant, require
 from .world import Oracle
 
 DRAIN_STEPS = 2000
 WANDER_STEPS = 12
+DRAWS = 30
 UNFORESEEN = "The moves and the oracles can follow whatever the kernel does."
 
 
@@ -44,6 +53,7 @@ class Model(
     EngineMoves,
     HostMoves,
     MessagingMoves,
+    MistakeMoves,
     OwnMoves,
     RuleBasedStateMachine,
 ):
@@ -54,16 +64,25 @@ class Model(
     """
 
     oracles: ClassVar[tuple[type[Oracle], ...]] = (
+        RefusalsOracle,
         StoreOracle,
         CommandsOracle,
+        ContentsOracle,
         AssignmentsOracle,
         AsksOracle,
         TalkOracle,
         InboxOracle,
         TurnsOracle,
+        LedgerOracle,
         OutboxOracle,
+        HostOracle,
+        TrailsOracle,
+        QueriesOracle,
     )
+    """They see each job in this order. So one that asks another about a job that it has yet to see comes first."""
     moves: ClassVar[dict[str, MoveSpec]]
+    free_moves: ClassVar[list[str]]
+    """The heaviest first."""
     checks: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
@@ -74,7 +93,12 @@ class Model(
         super().__init__()
         self.trace: list[str] = []
         self.on_violation: Callable[[Violation], object] = lambda _: None
-        self.setup()
+        self._stored_invariants = StoredInvariants(self.kernel)
+        self._broken_at_start: Violation | None = None
+        try:
+            self.setup()
+        except Violation as violation:  # The first step reports it, so that it is explained as any other is.
+            self._broken_at_start = violation
 
     def setup(self) -> None:
         """Where every trace begins: one bot, and a limit of one."""
@@ -83,6 +107,7 @@ class Model(
 
     @invariant
     def oracles_agree(self) -> None:
+        self._stored_invariants.check(self.db)
         for oracle in self.state.oracles.values():
             oracle.check(self)
 
@@ -104,9 +129,11 @@ class Model(
 
     def take(self, step: str) -> None:
         self.trace.append(step)
+        if self._broken_at_start:
+            raise self._broken_at_start
         name, *arguments = step.split()
         try:
-            getattr(self, name)(*arguments)
+            quietly(getattr(self, name), *arguments)
         except Violation:
             raise
         except Exception as error:
@@ -124,26 +151,28 @@ class Model(
                 raise Violation(UNFORESEEN, f"{name} raised {error!r}") from error
 
     def wander(self, random: Random, steps: int, bias: Mapping[str, float] | None = None) -> None:
-        """Take steps at random, by the weights of their moves."""
-        weights = {name: move.weight * (bias or {}).get(name, 1) for name, move in self.moves.items()}
+        """Take steps at random, by the weights of their moves, each multiplied by its `bias`."""
         for _ in range(steps):
-            left = dict(weights)
-            while left:
-                [name] = random.choices(list(left), list(left.values()))
-                if options := list(self.possible(name)):
-                    self.do(random.choice(options))
-                    break
-                del left[name]
+            if step := self.pick(random, bias or {}):
+                self.do(step)
+
+    def pick(self, random: Random, bias: Mapping[str, float]) -> str | None:
+        """A step that can be taken now, drawn at random; or rarely None."""
+        weights = [move.weight * bias.get(name, 1) for name, move in self.moves.items()]
+        drawn = dict.fromkeys(random.choices(list(self.moves), weights, k=DRAWS))
+        options = next(filter(None, (list(self.possible(name)) for name in drawn)), None)
+        return random.choice(options) if options else None
 
     def drain(self) -> None:
         """Stop all input, and let what is under way run to its end. The oracles then find whatever is stuck."""
-        free = sorted((name for name, move in self.moves.items() if move.free), key=lambda n: -self.moves[n].weight)
+        self.do("look")
         for _ in range(DRAIN_STEPS):
-            if (step := next(self.possible(*free), None)) is None:
+            if (step := next(self.possible(*self.free_moves), None)) is None:
                 break
             self.do(step)
         require(step is None, 10, f"Work is still going on {DRAIN_STEPS} steps after the last input.")
         require(not self.kernel.is_busy(), 10, "Nothing is left to happen, and `host.idle()` would never return.")
+        self.do("look")
 
     def teardown(self) -> None:
         # Hypothesis calls this also while an error is on its way out, which a drain would hide.
@@ -184,6 +213,9 @@ def _declare(model: type[Model]) -> None:
     members = [(name, member) for base in reversed(model.__mro__) for name, member in vars(base).items()]
     marks = [(name, getattr(member, "__dict__", {})) for name, member in members]
     model.moves = {name: mark["move"] for name, mark in marks if isinstance(mark.get("move"), MoveSpec)}
+    model.free_moves = sorted(
+        (name for name in model.moves if model.moves[name].free), key=lambda name: -model.moves[name].weight
+    )
     model.checks = tuple(dict.fromkeys(name for name, mark in marks if mark.get("invariant") is True))
     for name in model.moves:
         setattr(model, f"rule_{name}", _as_rule(name))

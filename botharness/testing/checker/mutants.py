@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from typing import Any
 from unittest.mock import patch
 
 from attrs import evolve, frozen
 
+from ...engines.protocol import Finding
+from ...host.driver import Reconciler
 from ...kernel.retention import PrunePlan
 from ...machines.admission import DIGEST, PENDING
 from ...machines.ask import ACCEPT
@@ -21,6 +24,9 @@ from ...modules.messaging.outbox_intent import OutboxIntent
 from ...modules.orchestrator.orchestrator import Orchestrator
 from ...modules.registry.grants import Grants
 from ...modules.registry.memories import Memories
+from ...store.batches import Batcher, Job
+from ...store.store import Store
+from ...values import ids
 from .coverage import models
 
 
@@ -35,7 +41,8 @@ class Mutant:
 
     def applied(self) -> AbstractContextManager[object]:
         """Every kernel of this process has the fault until the block ends."""
-        return patch.object(self.owner, self.method, self.wrap(getattr(self.owner, self.method)))
+        real = getattr(self.owner, self.method)
+        return patch.object(self.owner, self.method, wraps(real)(self.wrap(real)))
 
 
 def mutants() -> list[Mutant]:
@@ -65,9 +72,9 @@ def _settling_at_once(real: Any) -> Any:
 
 def _skipping_the_limit(*triggers: str) -> Callable[[Any], Any]:
     def wrap(real: Any) -> Any:
-        def fire(row: Assignment, trigger: str, *payload: object) -> None:
+        def fire(row: Assignment, trigger: str, payload: object = None) -> None:
             with patch.object(Assignment, "has_free_slot", return_value=True) if trigger in triggers else nullcontext():
-                real(row, trigger, *payload)
+                real(row, trigger, payload)
 
         return fire
 
@@ -118,6 +125,36 @@ def _keeping_the_count(real: Any) -> Any:
     return wake_again
 
 
+def _taking_any_ask(real: Any) -> Any:
+    def ask_of(module: Assignments, assignment: Assignment, ask_id: str) -> Any:
+        return module.asks.get(ids.number(ids.EVENT, ask_id)) or real(module, assignment, ask_id)
+
+    return ask_of
+
+
+def _acknowledging_at_once(real: Any) -> Any:
+    def apply(batcher: Batcher, job: Job) -> None:
+        real(batcher, job)
+        job.resolve(job.outcome)
+
+    return apply
+
+
+def _taking_doubt_for_absence(real: Any) -> Any:
+    async def lookup(*args: Any) -> Any:
+        return Finding.ABSENT if (finding := await real(*args)) == Finding.UNKNOWN else finding
+
+    return lookup
+
+
+def _missing_earlier_jobs(real: Any) -> Any:
+    def query(store: Store, sql: str, args: Any = ()) -> Any:
+        is_stale = sql.startswith("SELECT") and not any(buffer.fresh for buffer in store.buffers.values())
+        return store.execute(sql, args).fetchall() if is_stale else real(store, sql, args)
+
+    return query
+
+
 SEEDED = (
     Mutant("the ask is cleared when its answer is scheduled", AskRow, "note_response", _settling_at_once),
     Mutant("an idle wake skips the limit", Assignment, "fire", _skipping_the_limit("next_turn", "next_step")),
@@ -125,6 +162,10 @@ SEEDED = (
     Mutant("a crash yields no notice", Assignments, "reconcile", _recovering_in_silence),
     Mutant("a report already read causes a turn", Orchestrator, "read", _reading_without_observing),
     Mutant("a wake is lost as a turn ends", Orchestrator, "look_again", _returning(None)),
+    Mutant("an answer settles another Session's ask", Assignments, "ask_of", _taking_any_ask),
+    Mutant("a caller is told before the commit", Batcher, "_apply", _acknowledging_at_once),
+    Mutant("a delivery in doubt counts as refused", Reconciler, "_lookup", _taking_doubt_for_absence),
+    Mutant("a query misses what an earlier job wrote", Store, "all", _missing_earlier_jobs),
     Mutant("pruning keeps nothing for open work", PrunePlan, "keep", _returning(None)),
     Mutant("talk between bots has no limit", Chains, "charge_message", _returning(None)),
     Mutant("a chain's requests have no budget", Chains, "charge_request", _returning(None)),

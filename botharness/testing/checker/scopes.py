@@ -4,7 +4,7 @@ from .steps import Scope
 
 _CREATED = {"dm ada": 1, "create ada m1": 1}
 
-QUICK = (Scope(name="two Assignments, limit 1, one crash", budget=_CREATED | {"create ada m1": 3, "crash": 1}),)
+QUICK = (Scope(name="two creates, limit 1, one crash", budget=_CREATED | {"create ada m1": 2, "crash": 1}),)
 
 FULL = (
     Scope(

@@ -1,4 +1,4 @@
-"""The two searches over one model: Hypothesis's random one, and a breadth-first one that can exhaust a scope."""
+"""Two searches over one model: Hypothesis's random one, and a breadth-first one that can exhaust a scope."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -21,6 +21,8 @@ Progress = Callable[[int], object]
 
 @frozen
 class Sampled:
+    """What a search that is not exhaustive did, and found."""
+
     runs: int
     steps: int
     failure: Failure | None
@@ -28,7 +30,7 @@ class Sampled:
 
 @frozen
 class Explored:
-    """`depth` is the longest of the shortest traces to each state."""
+    """What an exhaustive search found. `depth` is the longest of the shortest traces to each state."""
 
     scope: Scope
     states: int

@@ -2,8 +2,8 @@
 
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,14 +12,13 @@ import apsw
 from ...host.driver import Driver, Reconciler
 from ...store.batches import RETRY_SECONDS, Batcher, Job
 from ...store.database import Database
-from .engine import NamedJob
 
 if TYPE_CHECKING:
     from .world import World
 
 Result = TypeVar("Result")
 
-EARLY = "Nothing is acknowledged or sent before its commit."
+_LOGGERS = [logging.getLogger(f"botharness.{name}") for name in ("host", "store", "policy")]
 
 
 class Receipt:
@@ -46,60 +45,61 @@ class Receipt:
         return outcome
 
 
-class _Cancellable:
-    """A step that is waiting its turn."""
+class _Callback:
+    """A call that waits its turn, and can be cancelled."""
 
-    def __init__(self, step: Callable[[], object]) -> None:
-        self.step = step
+    def __init__(self, run: Callable[[], object]) -> None:
+        self.run = run
 
     def cancel(self) -> None:
-        self.step = lambda: None
+        self.run = lambda: None
 
 
 class SteppedBatcher(Batcher):
-    """The `Batcher` of a world. Work that the driver gives it becomes a named job of that world."""
+    """The `Batcher` of a world. Work that the driver gives it goes to that world, which says when a batch is run."""
 
-    def __init__(self, world: "World", database: Database, *, seal: object, committed: Callable[[bool], None]) -> None:
-        super().__init__(database, seal=world.seal, committed=committed)
+    def __init__(self, world: "World", database: Database, *, seal: Callable[[], bool], **options: Any) -> None:
+        super().__init__(database, seal=lambda: bool(world.committer.run(world.named(seal))), **options)
         self._world = world
-        self._steps: deque[_Cancellable] = deque()
-        self._fails = False
+        self._ready: deque[_Callback] = deque()
+        self._fails = self._is_slow = self.has_failed = False
 
-    def run(self, work: Callable[..., Any], *args: Any) -> Receipt:
-        return self._world.transact([NamedJob(work.__name__, args, awaited=True)])[0]
+    def run(self, work: Callable[..., Any], *args: Any) -> Any:
+        return self._world.submit(self._world.named(work, *args)._replace(awaited=True))
 
     def submit(self, work: Callable[..., object], *args: Any) -> None:
-        self._world.take_from_driver(work.__name__, args)
+        self._world.post_for_driver(self._world.named(work, *args))
 
-    def play(self, jobs: list[NamedJob], *, fails: bool) -> tuple[list[Receipt], list[NamedJob]]:
-        """Run one batch to its end.
+    def play(self, jobs: list[Job], *, fails: bool, slowly: bool) -> list[Job]:
+        """Run one batch to its end, and return the jobs that it will try again.
 
-        Returns the receipts of the awaited jobs, and the jobs that are kept for a retry.
+        If it `fails`, the disk refuses its commit. `slowly`, each job uses up a slice of time.
         """
-        self._fails, receipts = fails, []
-        for job in jobs:
-            receipt = Receipt(self._database) if job.awaited else None
-            receipts += [receipt] if receipt else []
-            self._enqueue(Job(self._world.apply, (job,), receipt))
-        if not self._busy:
-            self._hurry()
-        while self._steps:
-            self._steps.popleft().step()
-        kept = [job.args[0] for job in self._queue]
-        self._queue.clear()
-        self._timer = None
-        return receipts, kept
+        self._fails, self._is_slow, self.has_failed, self._timer = fails, slowly, False, None
+        self._ready.clear()
+        try:
+            for job in jobs:
+                self._enqueue(job)
+            if not jobs:
+                self._hurry()
+            while self._ready:
+                self._ready.popleft().run()
+            return list(self._queue) if self._timer else []
+        finally:
+            self._queue.clear()
+            self._end_batch()
 
-    def _soon(self, step: Callable[..., None], *args: Any) -> _Cancellable:
-        self._steps.append(handle := _Cancellable(partial(step, *args)))
-        return handle
+    def _soon(self, step: Callable[..., None], *args: Any) -> _Callback:
+        self._ready.append(callback := _Callback(partial(step, *args)))
+        return callback
 
-    def _later(self, seconds: float, step: Callable[[], None]) -> _Cancellable:
-        return self._soon(step) if seconds < RETRY_SECONDS else _Cancellable(step)  # A retry is a move of its own.
+    def _later(self, seconds: float, step: Callable[[], None]) -> _Callback:
+        return self._soon(step) if seconds < RETRY_SECONDS else _Callback(step)  # A retry is a move of its own.
 
     def _offload(self, work: Callable[[], None], then: Callable[[], None]) -> None:
         def on_the_disk() -> None:
             if self._fails:
+                self.has_failed = True
                 return self._fail(apsw.IOError("The disk failed"))
             work()
             return then()
@@ -107,28 +107,29 @@ class SteppedBatcher(Batcher):
         self._soon(on_the_disk)
 
     def _time_slice(self) -> Callable[[], bool]:
-        return lambda: False
+        return lambda: self._is_slow
 
     def _start_over(self) -> None:
         super()._start_over()
-        self._world.start_over()
+        self._world.committer.start_over()
 
 
 class SteppedDriver(Driver[SteppedBatcher]):
-    """The `Driver` of a world. It is its own clock, whose one timer is the world's `alarm`."""
+    """The `Driver` of a world. It is its own clock, whose one timer is the world's `alarm`.
+
+    `told` lists the effects that it has acted on, and None for each announcement, with whether a transaction was open.
+    """
 
     def __init__(self, world: "World") -> None:
         super().__init__(world.kernel, self, partial(SteppedBatcher, world))
-        self.performed: list[object] = []
-        self.was_early = False
+        self.told: list[tuple[object, bool]] = []
         self._world = world
 
     def perform(self, effect: object) -> None:
-        self.performed.append(effect)
-        self.was_early |= self.kernel.store.connection.in_transaction
+        self.told.append((effect, self.kernel.store.connection.in_transaction))
 
     def announce(self) -> None:
-        """Nobody watches a world."""
+        self.perform(None)
 
     def put_back(self, alarm_at: float | None) -> None:
         self.alarm_at, self._alarm = alarm_at, None if alarm_at is None else self
@@ -157,23 +158,20 @@ class SteppedReconciler(Reconciler):
 def to_the_end(work: Coroutine[Any, Any, Result]) -> Result:
     """Run a coroutine that has nothing to wait for."""
     try:
-        with quietly():
-            work.send(None)
+        work.send(None)
     except StopIteration as stop:
         result: Result = stop.value
         return result
     raise RuntimeError("The driver waited for something that no move can bring about")
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Keep the faults that moves cause on purpose out of the log."""
-    loggers = [logging.getLogger(name) for name in ("botharness.host", "botharness.store")]
-    before = [logger.disabled for logger in loggers]
+def quietly(work: Callable[..., object], *args: object) -> None:
+    """Run `work`, and keep the faults that it causes on purpose out of the log."""
+    enabled = [logger for logger in _LOGGERS if not logger.disabled]
     try:
-        for logger in loggers:
+        for logger in enabled:
             logger.disabled = True
-        yield
+        work(*args)
     finally:
-        for logger, disabled in zip(loggers, before, strict=True):
-            logger.disabled = disabled
+        for logger in enabled:
+            logger.disabled = False

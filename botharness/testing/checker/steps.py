@@ -16,7 +16,7 @@ _OPTIONAL = re.compile(r"\[([^]]*\{(\w+)\}[^]]*)\]")
 
 
 class Violation(AssertionError):
-    """`invariant` is one of the numbered invariants, or the name of another promise."""
+    """A broken promise. `invariant` is one of the numbered invariants, or the name of another promise."""
 
     def __init__(self, invariant: int | str, problem: str) -> None:
         super().__init__(invariant, problem)

@@ -7,10 +7,11 @@ from contextlib import suppress
 from ...engines.protocol import ToolCall
 from ...kernel.effects import Cancel, Deliver, Send
 from ...kernel.rows import OWN
+from .jobs import AppliedJob
 from .model import Model
 from .steps import Violation
 from .traces import Failure, fresh
-from .world import AppliedJob, World
+from .world import World
 
 _ID = re.compile(r"(?:\b[\w-]+-|\b[a-z]?)(\d{4})\b")
 _NOUNS = {
@@ -105,7 +106,7 @@ def _arrows(applied: AppliedJob, world: World) -> Iterator[tuple[str, str, str, 
     if job.work == "outbox.settle":
         yield "Provider", "->>", "Host", type(job.args[1]).__name__
     elif caller:
-        label = type(first).__name__ if job.work == "feed" else job.work.rpartition(".")[2]
+        label = type(first).__name__ if job.work == "router.feed" else job.work.rpartition(".")[2]
         yield caller, "->>", "Host", first.name if isinstance(first, ToolCall) else label
         if applied.code:
             yield "Host", "-->>", caller, f"refused: {applied.code}"

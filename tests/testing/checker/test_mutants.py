@@ -5,16 +5,15 @@ from functools import cache
 import pytest
 
 from botharness.testing.checker import Model, Scope, explore, sample
-from botharness.testing.checker.checks import first_failure, stored_traces
+from botharness.testing.checker.checks import QUICK_RUNS, QUICK_STEPS, first_failure, stored_traces
 from botharness.testing.checker.coverage import Coverage
-from botharness.testing.checker.model import UNFORESEEN
+from botharness.testing.checker.guided import GuidedSearch
 from botharness.testing.checker.mutants import SEEDED, mutants
 from botharness.testing.checker.traces import attempt
-from botharness.testing.checker.world import UNHANDLED
+
+from .catching import catches
 
 BY_NAME = {mutant.name: mutant for mutant in SEEDED}
-ONLY_RAISE = {"liveness.ended_well is always false", "admission.has_attempts_left is always true"}
-"""The edge that these wrongly take raises before anything is stored, so there is no wrong state to see."""
 
 
 @cache
@@ -32,10 +31,7 @@ def test_the_stored_traces_pass_and_fire_every_edge_with_each_guard_both_ways():
 @pytest.mark.parametrize("mutant", mutants(), ids=lambda mutant: mutant.name)
 def test_the_stored_traces_catch_a_mutant(mutant):
     assert stored_run()[0] is None, "a failure of the real kernel would pass for a catch"
-    with mutant.applied():
-        violations = filter(None, (attempt(steps, Model)[1] for steps in stored_traces()))
-        incidental = {UNFORESEEN} if mutant.name in ONLY_RAISE else {UNFORESEEN, UNHANDLED}
-        assert any(each.invariant not in incidental for each in violations), "it survives, or only raises an error"
+    assert any(catches(mutant, steps) for steps in stored_traces()), "it survives, or only raises an error"
 
 
 def test_every_step_of_the_stored_traces_can_still_be_taken():
@@ -64,3 +60,21 @@ def test_the_random_search_finds_a_fault_unaided_and_cuts_its_trace_down():
         failure = sample(runs=200, seed=1).failure
     assert failure.violation.invariant == 10
     assert len(failure.trace) <= 8
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "liveness.withdraw_ask is dropped",
+        "an answer settles another Session's ask",
+        "a caller is told before the commit",
+        "a delivery in doubt counts as refused",
+        "a query misses what an earlier job wrote",
+    ],
+)
+def test_the_quick_searches_find_a_fault_with_no_stored_trace(name):
+    [mutant] = (each for each in mutants() if each.name == name)
+    with mutant.applied(), Coverage().recording() as coverage:
+        failure = sample(runs=QUICK_RUNS, seed=0).failure or GuidedSearch(Model, 0, coverage).run(QUICK_STEPS).failure
+    assert catches(mutant, failure.trace)
+    assert attempt(failure.trace, Model)[1] is None

@@ -25,8 +25,8 @@ def failed():
 def test_the_quick_check_passes_and_says_what_it_covered():
     result = CliRunner().invoke(main, ["check", "--quick"], env={"COLUMNS": "120"})
     assert result.exit_code == 0, result.output
-    assert re.search(r"Edges +(\d+) of \1 fired +ok", result.output)
-    assert re.search(r"two Assignments, limit 1, one crash.* states, depth \d+, exhausted +ok", result.output)
+    assert re.search(r"Edges +\d+ of (\d+) reached by the searches, \1 with the stored traces +ok", result.output)
+    assert re.search(r"two creates, limit 1, one crash.* states, depth \d+, exhausted +ok", result.output)
 
 
 def test_a_violation_fails_the_command_with_its_steps(failed):

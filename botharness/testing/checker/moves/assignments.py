@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ....tools import (
+    ChannelRead,
     CreateAssignment,
     InspectAssignment,
     ListAssignments,
@@ -14,7 +15,7 @@ from ....tools import (
 from ....values import ids
 from ....values.items import RequestMode
 from ..steps import Options, move
-from ..world import SAM, World
+from ..world import MODEL, SAM, World
 
 RECENT = 3
 ARTIFACT = "notes.md"
@@ -37,6 +38,10 @@ def _targets(world: World) -> Iterator[str]:
     rows = list(world.db.assignments.values())
     for name, _ in world.turns(assignment=False):
         yield from (f"{name} {world.name(row.id)}" for row in rows if row.state != "stopped" or row is rows[-1])
+
+
+def _requests(world: World) -> list[str]:
+    return [f"{target} {mode}" for target in _targets(world) for mode in (*RequestMode, "next-turn unnamed")]
 
 
 def _asks(world: World) -> list[Any]:
@@ -77,11 +82,19 @@ class AssignmentMoves(World):
         workspace = grants[-1] if grants else None
         self.call(session, CreateAssignment("Paint", cause=cause, continuity_key=key or None, workspace=workspace))
 
-    @move(lambda world: [f"{target} {mode}" for target in _targets(world) for mode in RequestMode], weight=6)
-    def request(self, bot: str, assignment: str, mode: str) -> None:
-        """{bot} sends {assignment} a {mode} request."""
+    @move(causes, weight=0.5)
+    def create_equipped(self, bot: str, item: str) -> None:
+        """{bot} creates an Assignment for {item} with a model, a dependency, Memory and its Channel."""
+        memory = "read" if self.db.memories else None
+        tool = CreateAssignment("Look", self.event_id(item), None, None, MODEL, ("paint",), memory, read_channel=True)
+        self.call(self.session(bot), tool)
+
+    @move(_requests, weight=6)
+    def request(self, bot: str, assignment: str, mode: str, unnamed: str = "") -> None:
+        """{bot} sends {assignment} a {mode} request[, with its cause {unnamed}]."""
         session = self.session(bot)
-        self.call(session, SendAssignmentRequest(self._id(assignment), "More", mode, cause=session.items[0]))
+        cause = None if unnamed else session.items[0]
+        self.call(session, SendAssignmentRequest(self._id(assignment), "More", mode, cause=cause))
 
     @move(_answers, weight=5)
     def answer(self, bot: str, ask: str) -> None:
@@ -102,12 +115,22 @@ class AssignmentMoves(World):
     @move(lambda world: [name for name, _ in world.turns(assignment=False)], weight=0.2)
     def list_assignments(self, bot: str) -> None:
         """{bot} lists its Assignments."""
-        self.call(self.session(bot), ListAssignments(history=True))
+        self.call(self.session(bot), ListAssignments(limit=2))
 
     @move(_working("progress", "blocked", "completed", "failed"), weight=5)
     def report(self, assignment: str, state: str) -> None:
         """{assignment} reports {state}."""
         self.call(self.session(assignment), ReportToOrchestrator(state, "So far", artifacts=(ARTIFACT,)))
+
+    @move(_working(""), weight=0.3)
+    def report_at_length(self, assignment: str) -> None:
+        """{assignment} reports progress in a text that spills, and with no artifact."""
+        self.call(self.session(assignment), ReportToOrchestrator("progress", "." * 2049))
+
+    @move(_working(""), weight=0.2)
+    def read_source(self, assignment: str) -> None:
+        """{assignment} reads the conversation that its work came from."""
+        self.call(self.session(assignment), ChannelRead())
 
     @move(_working(""), weight=5)
     def ask(self, assignment: str) -> None:
@@ -120,27 +143,27 @@ class AssignmentMoves(World):
     @move(lambda world: [world.name(row.id) for row in _asks(world) if world.bots()], weight=2)
     def human_answer(self, ask: str) -> None:
         """A Human answers the ask {ask}."""
-        self.command("answer", SAM, self.event_id(ask), f"Red {len(self.db.intents)}")
+        self.command("assignments.answer", SAM, self.event_id(ask), f"Red {len(self.db.intents)}")
 
     @move(lambda world: [world.name(id) for id in list(world.db.assignments)[-RECENT:] if world.bots()], weight=0.4)
     def human_stop(self, assignment: str) -> None:
         """A Human stops {assignment}."""
-        self.command("stop_assignment", SAM.id, None, self._id(assignment))
+        self.command("assignments.stop_assignment", SAM.id, None, self._id(assignment))
 
     @move(lambda world: ["1", "2", "3"] if world.bots() else [], weight=0.5)
     def limit(self, to: str) -> None:
         """The limit is set to {to}."""
-        self.command("configure", SAM.id, "assignment_limit", int(to))
+        self.command("kernel.configure", SAM.id, "assignment_limit", int(to))
 
     @move(_repairs, weight=3)
     def retry(self, repair: str) -> None:
         """A Human retries {repair}."""
-        self.command("decide", SAM.id, self._repair_id(repair), "retry")
+        self.command("kernel.decide", SAM.id, self._repair_id(repair), "retry")
 
     @move(_repairs, weight=1)
     def dismiss(self, repair: str) -> None:
         """A Human dismisses {repair}."""
-        self.command("decide", SAM.id, self._repair_id(repair), "dismiss")
+        self.command("kernel.decide", SAM.id, self._repair_id(repair), "dismiss")
 
     def _id(self, assignment: str) -> str:
         return f"{ids.SESSION}{self.db.named('assignments', assignment).id}"

@@ -10,13 +10,12 @@ from ....engines.protocol import (
     Snapshot,
     SubagentChanged,
     TokensUsed,
-    ToolCall,
 )
 from ....kernel.effects import Cancel, Deliver
 from ....tools import InboxList, ReportToOrchestrator
 from ..engine import Parcel, SimulatedSession
 from ..stepping import to_the_end
-from ..steps import Options, move
+from ..steps import Options, move, require
 from ..world import World
 
 _DOUBTS = {"sure": 0, "slowly-sure": 1, "unsure": 2}
@@ -37,6 +36,8 @@ def _breaks(world: World) -> Iterator[str]:
     for name in _next_effect(Parcel)(world):
         for progress in ("lost", "stored", "started"):
             yield from (f"{name} {progress} {lookup}" for lookup in _DOUBTS)
+        if not world.session(name).running:
+            yield f"{name} stored down"
 
 
 def _in_turn(world: World) -> list[str]:
@@ -46,6 +47,10 @@ def _in_turn(world: World) -> list[str]:
 def _repeats(world: World) -> Iterator[str]:
     for name, session in world.sessions():
         yield from (f"{name} {back}" for back in range(1, len(session.heard) + 1))
+
+
+def _boundaries(world: World) -> list[str]:
+    return [f"{name} {how}" for name, session in world.turns() if not session.pulled for how in ("", "slowly")]
 
 
 def _can_proceed(session: SimulatedSession) -> bool:
@@ -58,17 +63,19 @@ class EngineMoves(World):
     @move(_next_effect(Parcel), weight=10, free=True)
     def accept(self, who: str) -> None:
         """The engine accepts the next delivery to {who}."""
-        self._deliver(who)
+        self._deliver(who, None)
 
     @move(_new_parcels, weight=1.5)
     def refuse(self, who: str) -> None:
         """The engine proves that it did not accept the next delivery to {who}."""
-        self._deliver(who, progress="refused")
+        self._deliver(who, "router.refused", progress="refused", doubts=2)
 
     @move(_breaks, weight=2)
     def break_off(self, who: str, progress: str, lookup: str) -> None:
-        """The next delivery to {who} breaks off when it is {progress}, and the engine is then {lookup} of it."""
-        self._deliver(who, progress=progress, doubts=_DOUBTS[lookup])
+        """The next delivery to {who} breaks off when it is {progress}, and the engine is then {lookup}."""
+        is_absent = progress == "lost" and who in _new_parcels(self)
+        verdict = "router.refused" if is_absent and lookup == "sure" else "router.reconciled"
+        self._deliver(who, verdict, progress=progress, doubts=_DOUBTS.get(lookup, 0), is_down=lookup == "down")
 
     @move(_next_effect(Cancel), weight=5, free=True)
     def cancel(self, who: str) -> None:
@@ -77,10 +84,26 @@ class EngineMoves(World):
         assert isinstance(effect, Cancel)
         to_the_end(self.reconciler().cancel(effect))
 
+    @move(_next_effect(Cancel), weight=0.3)
+    def fail_to_cancel(self, who: str) -> None:
+        """The engine raises when it is asked to bring {who} to rest."""
+        session = self.session(who)
+        effect, news = session.effects[0], len(session.news)
+        assert isinstance(effect, Cancel)
+        at_rest = to_the_end(self.reconciler(is_down=True).cancel(effect))
+        require(not at_rest and len(session.news) == news, 6, "A cancel that failed was taken for done.")
+
     @move(lambda world: [name for name, session in world.sessions() if session.news], weight=10, free=True)
     def hear(self, who: str) -> None:
         """The Host gets the next event of {who}."""
         self.submit(self.session(who).news.pop(0))
+
+    @move(lambda world: [name for name, session in world.sessions() if session.news[1:]], weight=11, free=True)
+    def hear_all(self, who: str) -> None:
+        """The Host gets all the waiting events of {who}, in one commit."""
+        session = self.session(who)
+        news, session.news = session.news, []
+        self.submit(*news)
 
     @move(_repeats, weight=1)
     def repeat(self, who: str, back: str) -> None:
@@ -102,17 +125,18 @@ class EngineMoves(World):
         """The run of {who} is lost, with no end to its turn."""
         self.session(who).come_to_rest()
 
-    @move(lambda world: [name for name, session in world.turns() if not session.pulled], weight=3)
-    def step(self, who: str) -> None:
-        """{who} comes to a step boundary."""
+    @move(_boundaries, weight=3)
+    def step(self, who: str, slowly: str = "") -> None:
+        """{who} comes to a step boundary[, and begins its next step {slowly}]."""
         session = self.session(who)
-        self.ask_host(session, "boundary", session.id, session.turn)
+        session.stalled |= bool(slowly)
+        self.ask_host(session, "router.boundary", session.id, session.turn)
 
     @move(_in_turn, weight=0.3)
     def own_tool(self, who: str) -> None:
         """The engine asks whether the turn of {who} may still run one of the engine's own tools."""
         session = self.session(who)
-        self.ask_host(session, "ensure_running", session.id, session.turn)
+        self.ask_host(session, "router.ensure_running", session.id, session.turn)
 
     @move(_in_turn, weight=4, free=True)
     def finish(self, who: str) -> None:
@@ -142,18 +166,6 @@ class EngineMoves(World):
         self.call(session, tool, turn=session.past_turns[-1])
 
     @move(_in_turn, weight=0.3)
-    def bad_call(self, who: str) -> None:
-        """{who} calls a tool of the other role."""
-        session = self.session(who)
-        self.call(session, InboxList() if session.is_assignment else ReportToOrchestrator("completed", "Done"))
-
-    @move(_in_turn, weight=0.2)
-    def garble(self, who: str) -> None:
-        """{who} calls a tool with arguments that it does not take."""
-        session = self.session(who)
-        self.ask_host(session, "call", ToolCall(session.id, session.turn or "", "reply", {"colour": "blue"}))
-
-    @move(_in_turn, weight=0.3)
     def subagent(self, who: str) -> None:
         """A subagent of {who} starts, uses tokens, and calls its parent's tool."""
         session = self.session(who)
@@ -162,16 +174,17 @@ class EngineMoves(World):
         tool = ReportToOrchestrator("completed", "Done") if session.is_assignment else InboxList()
         self.call(session, tool, subagent="child")
 
-    def _deliver(self, who: str, **behaviour: object) -> None:
+    def _deliver(self, who: str, verdict: str | None, **behaviour: object) -> None:
+        """Have the reconciler make the next delivery. If that breaks off, it must give the kernel the job `verdict`."""
         session = self.session(who)
         parcel, role = session.effects[0], Role.ASSIGNMENT if session.is_assignment else Role.ORCHESTRATOR
         assert isinstance(parcel, Parcel)
-        snapshot = Snapshot(session_id=session.id, bot=who, role=role, tools=())
-        to_the_end(
-            self.reconciler(**behaviour).deliver(
-                Deliver(snapshot, Delivery(parcel.id, Primitive(parcel.primitive), ()))
-            )
-        )
+        snapshot, news = Snapshot(session_id=session.id, bot=who, role=role, tools=()), len(session.news)
+        effect = Deliver(snapshot, Delivery(parcel.id, Primitive(parcel.primitive), ()))
+        to_the_end(self.reconciler(**behaviour).deliver(effect))
+        told = [job.work for job in session.news[news:] if job.work != "router.feed"]
+        require(told == [verdict] * bool(verdict), 3, f"The kernel was given {told} for {parcel.id}, not {verdict}.")
+        require(verdict != "router.reconciled" or not session.running, 4, f"{who} was reconciled while it runs.")
 
     def _end_turn(self, who: str, outcome: Outcome, code: str | None = None) -> None:
         session = self.session(who)

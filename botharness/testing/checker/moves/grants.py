@@ -16,7 +16,9 @@ def _in_force(world: World) -> list[str]:
 
 
 def _personas(world: World) -> list[str]:
-    names = [name for name, session in world.sessions() if not session.is_assignment and world.db.memories]
+    names = [
+        name for name, session in world.sessions() if not session.is_assignment and world.db.memories and world.bots()
+    ]
     return [f"{name} {text}" for name in names for text in ("kind", "curt")]
 
 
@@ -26,7 +28,7 @@ class GrantMoves(World):
     @move(lambda world: world.bots(), weight=0.15)
     def grant_workspace(self, bot: str) -> None:
         """A Human grants {bot} a Workspace, which its creates will name from now on."""
-        self.command("grants.grant", SAM.id, self.db.named("bots", bot).id, "shed", (False, False, False, False))
+        self.command("grants.grant", SAM.id, self.db.bot(bot).id, "shed", (True, False, bot == "ada", False))
 
     @move(_in_force, weight=0.1)
     def revoke_workspace(self, grant: str) -> None:

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from ....errors import Refused
 from ....kernel.life import Life
 from ....machines import MACHINES
-from ..engine import NamedJob, SimulatedSession
+from ..commits import FAULT, QUERY, PlantedFault
+from ..engine import SimulatedSession
+from ..jobs import NamedJob
+from ..oracles.queries import ask_everything
 from ..stepping import to_the_end
 from ..steps import move, require
-from ..world import FAULT, SAM, World
+from ..world import SAM, World
 
 _SECONDS = {"moment": 0.75, "hour": 3600.0, "day": 86_400.0}
 
@@ -43,26 +46,44 @@ class HostMoves(World):
     @move(lambda world: _when(world.state.batch is not None), weight=8, free=True)
     def commit(self) -> None:
         """The shared commit succeeds."""
-        jobs, self.state.batch = self.state.batch or [], None
-        self.transact(jobs)
+        self.transact(self.state.batch or [])
+
+    @move(lambda world: _when(world.state.batch), weight=0.5)
+    def commit_slowly(self) -> None:
+        """The shared commit succeeds, and each of its jobs uses up a slice of time."""
+        self.transact(self.state.batch or [], slowly=True)
 
     @move(lambda world: _when(world.state.batch), weight=2)
     def fail_commit(self) -> None:
         """The shared commit fails. Its callers are told, and the events in it are kept."""
-        jobs, self.state.batch = self.state.batch or [], None
-        self.transact(jobs, fails=True)
+        self.transact(self.state.batch or [], fails=True)
 
-    @move(lambda world: _when(world.state.batch and FAULT not in world.state.batch), weight=0.5)
-    def fault(self) -> None:
-        """A command in the shared commit writes something, and then raises."""
-        self.submit(FAULT)
+    @move(lambda world: _when(world.state.batch, "command", "event", "row"), weight=0.7)
+    def fault(self, kind: str) -> None:
+        """A {kind} in the shared commit writes something, and then fails."""
+        self.submit(NamedJob(FAULT, (kind,), awaited=kind != "event"))
+
+    @move(lambda world: _when(world.state.batch), weight=1)
+    def ask_if_busy(self) -> None:
+        """In the shared commit, the application asks whether the Host is busy."""
+        self.submit(QUERY)
+
+    @move(weight=0.3)
+    def look(self) -> None:
+        """The application runs every query."""
+        ask_everything(self)
+
+    @move(weight=0.05)
+    def forget(self) -> None:
+        """The store empties its caches."""
+        self.kernel.store.forget()
 
     @move(lambda world: _when(_is_up(world) and world.state.alarm and not _waits_for_own(world)), weight=2, free=True)
     def ring(self) -> None:
         """Time passes until the next deadline."""
         self.state.now, self.state.alarm = max(self.state.now, self.state.alarm or 0), None
         self.driver.ring()
-        self.submit_for_driver()
+        self.submit_posted()
 
     @move(lambda world: _when(_is_up(world) and world.state.alarm and _waits_for_own(world)), weight=6)
     def ring_own(self) -> None:
@@ -142,13 +163,20 @@ class HostMoves(World):
         for session in self.state.sessions.values():
             session.come_to_rest()
             session.news = []
-        settings = {"paused": 1, "restored_at_id": max(self.db.events, default=0)}
-        self.transact([NamedJob("store.set_setting", pair) for pair in settings.items()])
+        self.transact([NamedJob("kernel.fence_copy", (self.kernel.highest_id(),), awaited=True, actor=SAM.id)])
 
     @move(lambda world: _when(world.state.host == "open" and world.db.setting("paused")), weight=1, free=True)
     def resume(self) -> None:
         """A Human resumes the paused profile."""
-        self.command("resume", SAM.id)
+        self.command("kernel.resume", SAM.id)
+
+    def write_and_raise(self, kind: str) -> None:
+        """The job of `fault`. A `row` is one that SQLite will refuse once it is written."""
+        self.kernel.configure(SAM.id, "assignment_limit", 31)
+        self.kernel.bots.add(f"faulty-{self.kernel.store.setting('assignment_limit')}", None, None)
+        if kind != "row":
+            raise PlantedFault
+        self.kernel.timers.set(0, "admission", "elapse", float("nan"))
 
     def _go_down(self) -> None:
         state = self.state
@@ -165,7 +193,7 @@ class HostMoves(World):
                 self.transact(news)
 
         self.state.host = "halted"
-        vars(self.kernel.life).update(vars(Life(restored=self.kernel.is_paused())))
+        self.kernel.life = Life(restored=self.kernel.is_paused())
         ids = [f"d{id}" for id in self.db.intents] + [f"t{row.turn}" for row in self.db.orchestrators.values()]
         unknown = [id for id in ids if id[1:].isdigit() and unsure in ("all", self.db.names.get(int(id[1:]), id))]
         to_the_end(self.reconciler(unknown=unknown, at_rest=hear).recover())
@@ -173,6 +201,6 @@ class HostMoves(World):
             self.close()
             return
         if prepare == "resumes":
-            self.command("resume", SAM.id)
+            self.command("kernel.resume", SAM.id)
         self.state.host = "open"
         to_the_end(self.driver.start())

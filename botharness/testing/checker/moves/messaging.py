@@ -21,7 +21,7 @@ from ....providers.protocol import (
 from ....tools import ChannelList, ChannelRead, ChannelSend, ReadAttachment, Reply, SendDm
 from ....values import ids
 from ....values.items import Actor, ActorKind, RevisionKind
-from ..engine import NamedJob
+from ..jobs import NamedJob
 from ..steps import move
 from ..world import SAM, World
 from .assignments import causes
@@ -36,10 +36,11 @@ _PROVIDERS = {
     "plain": Capabilities(proactive_send=True),
     "unsupported": Capabilities(reply=False, proactive_send=False),
 }
-_NEARLY_SPENT = {
-    "requests": "INSERT INTO chains (id, requests) VALUES (?, 199) ON CONFLICT DO UPDATE SET requests = 199",
-    "messages": "INSERT INTO chains (id, messages) VALUES (?, 63) ON CONFLICT DO UPDATE SET messages = 63",
-}
+_SPENT = {"requests": (199, 0), "messages": (0, 63), "both": (200, 64)}
+_SPEND = (
+    "INSERT INTO chains (id, requests, messages) VALUES (?1, ?2, ?3)"
+    " ON CONFLICT DO UPDATE SET requests = max(requests, ?2), messages = max(messages, ?3)"
+)
 
 
 def _can_command(world: World) -> bool:
@@ -54,6 +55,12 @@ def _is_connected(world: World) -> bool:
     return _has_account(world) and max(world.db.accounts) in world.connected
 
 
+def _providers(world: World) -> list[str]:
+    """One that cannot send only ever comes back so. Otherwise nothing could be queued for it."""
+    can_connect = _can_command(world) and world.bots() and not _is_connected(world)
+    return [kind for kind in _PROVIDERS if can_connect and (kind != "unsupported" or world.db.accounts)]
+
+
 def _channel(world: World) -> Any:
     return next((row for row in world.db.conversations.values() if row.kind == "channel"), None)
 
@@ -63,6 +70,13 @@ def _messages(world: World) -> list[Any]:
     events = (world.db.events[id] for id in dict.fromkeys(row.event for row in world.db.admissions.values()))
     messages = [event for event in events if event.kind == "message" and (event.placed or event.actor_id == SAM.id)]
     return [event for event in messages[-RECENT:] if (_is_connected(world) if event.placed else world.bots())]
+
+
+def _in_channel(world: World) -> list[Any]:
+    said = (
+        (world.db.events[row.event] for row in world.db.admissions.values()) if _channel(world) and world.bots() else ()
+    )
+    return [event for event in said if (event.conversation, event.kind) == (_channel(world).id, "message")][-1:]
 
 
 def _revisable(world: World) -> list[str]:
@@ -78,11 +92,19 @@ def _inbound(world: World) -> Iterator[str]:
         yield from ("direct human", "group human", "group mention", "direct bot", "group bot", "other stranger")
 
 
+def _odd_inbound(world: World) -> tuple[str, ...]:
+    return ("direct self", "direct late", "group quote", "other bot") if _is_connected(world) else ()
+
+
 def _announcements(world: World) -> Iterator[str]:
     places = [CHANNEL] * bool(_channel(world)) + [
         row.name for row in world.db.conversations.values() if row.name in CHATS
     ]
     return (f"{cause} {place}" for cause in causes(world) for place in dict.fromkeys(places))
+
+
+def _readings(world: World) -> list[str]:
+    return [*(name for name, _ in world.turns(assignment=False) if _channel(world)), *causes(world)]
 
 
 def _sends(*options: str) -> Any:
@@ -125,10 +147,19 @@ class MessagingMoves(World):
         channel = place if place == CHANNEL else f"{ACCOUNT}:{place}"
         self.call(self.session(bot), ChannelSend(channel, "News", self.event_id(item)))
 
-    @move(lambda world: [name for name, _ in world.turns(assignment=False) if _channel(world)], weight=0.4)
-    def read_channel(self, bot: str) -> None:
-        """{bot} reads the Channel."""
-        self.call(self.session(bot), ChannelRead(CHANNEL))
+    @move(
+        lambda world: [f"{cause} {bot}" for cause in causes(world) for bot in world.bots() if _channel(world)],
+        weight=0.3,
+    )
+    def mention(self, bot: str, item: str, other: str) -> None:
+        """{bot} writes in the Channel about {item}, and mentions {other}."""
+        self.call(self.session(bot), ChannelSend(CHANNEL, "News", self.event_id(item), mentions=(other,)))
+
+    @move(_readings, weight=0.5)
+    def read_channel(self, bot: str, item: str = "") -> None:
+        """{bot} reads the Channel[, or rather the conversation of {item}]."""
+        place = f"{ids.CONVERSATION}{self.db.named('events', item).conversation}" if item else CHANNEL
+        self.call(self.session(bot), ChannelRead(place, limit=3))
 
     @move(lambda world: [name for name, _ in world.turns(assignment=False)], weight=0.1)
     def list_channels(self, bot: str) -> None:
@@ -137,7 +168,7 @@ class MessagingMoves(World):
 
     @move(causes, weight=0.1)
     def read_attachment(self, bot: str, item: str) -> None:
-        """{bot} asks for an attachment that {item} does not have."""
+        """{bot} reads the attachment of {item}."""
         self.call(self.session(bot), ReadAttachment(self.event_id(item), "plan.txt"))
 
     @move(lambda world: [f"{bot} {mode}" for bot in world.bots() for mode in MODES if _channel(world)], weight=0.1)
@@ -167,10 +198,15 @@ class MessagingMoves(World):
         post = Post(SAM, "Anyone?", mentions=tuple(mention.split()))
         self.command("posts.post", CHANNEL, post, None)
 
-    @move(lambda world: world.bots(), weight=0.2)
-    def emit(self, bot: str) -> None:
-        """The application tells {bot} of an event."""
-        self.command("posts.emit", Post(Actor("sensor", ActorKind.SYSTEM), "Rain"), (bot,))
+    @move(lambda world: [world.name(event.id) for event in _in_channel(world)], weight=0.3)
+    def post_reply(self, message: str) -> None:
+        """A Human replies to {message} in the Channel."""
+        self.command("posts.post", CHANNEL, Post(SAM, "Yes"), self.event_id(message))
+
+    @move(lambda world: [*world.bots(), ""] if world.bots() else [], weight=0.3)
+    def emit(self, bot: str = "") -> None:
+        """The application tells of an event[, and names {bot}]."""
+        self.command("posts.emit", Post(Actor("sensor", ActorKind.SYSTEM), "Rain"), (bot,) if bot else None)
 
     @move(lambda world: [*_revisable(world), *(f"{name} mention" for name in _from_outside(world))], weight=0.7)
     def edit(self, message: str, adding: str = "") -> None:
@@ -191,14 +227,20 @@ class MessagingMoves(World):
         else:
             self.command("revisions.revise_own", SAM, self.event_id(message), RevisionKind.RECALL, "")
 
-    @move(lambda world: [f"{c} {b}" for c in causes(world) for b in _NEARLY_SPENT if _can_command(world)], weight=0.4)
+    @move(lambda world: [f"{c} {b}" for c in causes(world) for b in _SPENT if _can_command(world)], weight=0.4)
     def spend(self, bot: str, item: str, budget: str) -> None:
-        """Skip ahead: the chain of {item}, which {bot} holds, has one left of its budget of {budget}."""
-        self.submit(NamedJob("store.all", (_NEARLY_SPENT[budget], (self.db.named("events", item).chain,))))
+        """Skip ahead: the chain of {item}, which {bot} holds, has one left of its {budget}; or of `both`, none."""
+        self.submit(NamedJob("store.all", (_SPEND, (self.db.named("events", item).chain, *_SPENT[budget]))))
+
+    @move(lambda world: [""] if _channel(world) and _can_command(world) else [], weight=0.1)
+    def hurry(self) -> None:
+        """Skip ahead: the Channel has one message left of its rate for this minute."""
+        sql = "INSERT OR REPLACE INTO channel_rates (conversation, messages, until) VALUES (?, 29, ?)"
+        self.submit(NamedJob("store.all", (sql, (_channel(self).id, self.state.now + 60))))
 
     # The provider
 
-    @move(lambda w: _PROVIDERS if _can_command(w) and w.bots() and not _is_connected(w) else [], weight=0.6)
+    @move(_providers, weight=0.6)
     def connect(self, kind: str) -> None:
         """The application connects a provider whose sends are {kind}, and allows two chats."""
         owners = [self.db.bots[row.bot] for row in self.db.accounts.values()]
@@ -213,6 +255,16 @@ class MessagingMoves(World):
         """A Human stops hearing the {chat} chat."""
         self.command("accounts.set_allowed", SAM.id, ACCOUNT, "chat", chat, False)
 
+    @move(lambda world: ["stranger", "bot"] if _has_account(world) else [], weight=0.05)
+    def allow(self, sender: str) -> None:
+        """A Human has the {sender} heard in every chat."""
+        self.command("accounts.set_allowed", SAM.id, ACCOUNT, "sender", sender, True)
+
+    @move(_odd_inbound, weight=0.3)
+    def odd_inbound(self, chat: str, kind: str) -> None:
+        """The provider brings an unusual message in the {chat} chat: {kind}."""
+        self.inbound(chat, kind)
+
     @move(_inbound, weight=2)
     def inbound(self, chat: str, kind: str) -> None:
         """The provider brings a new message in the {chat} chat: {kind}."""
@@ -220,9 +272,11 @@ class MessagingMoves(World):
 
     @move(_from_outside, weight=0.3)
     def redeliver(self, message: str) -> None:
-        """The provider brings {message} again."""
+        """The provider brings {message} again, and its edits."""
         address = self._address(self.db.named("events", message))
         self._ingest(self._message(address["message_id"], address["chat_id"], "human"))
+        for edit in [each for each in self.db.revisions(self.db.named("events", message).id) if each.label == "edit"]:
+            self._ingest(InboundEdit(**address, text=edit.text, at=edit.placed))
 
     @move(lambda world: ["edit", "recall"] if _is_connected(world) else [], weight=0.15)
     def revise_early(self, kind: str) -> None:
@@ -279,9 +333,10 @@ class MessagingMoves(World):
             message_id=id,
             chat_id=chat,
             direct=chat == "direct",
-            sender=Sender(id=kind, name=kind, is_bot=kind == "bot"),
+            sender=Sender(id=kind, name=kind, is_bot=kind == "bot", is_self=kind == "self"),
             text="Hello",
-            at=self.state.now,
+            at=self.state.now - 10 * (kind == "late"),
+            reply_to="x0" if kind == "quote" else None,
             thread_id=None if chat == "direct" else f"thread-{id}",
             mentioned=kind == "mention",
         )

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 import attrs
 
+from ....kernel.columns import columns_of
 from ....kernel.module import Module
 from ....kernel.rows import Row
 from ....modules.applications.commands import Firing
@@ -39,12 +40,13 @@ def _examples_of(module: type[Module], kind: Any) -> tuple[Any, ...]:
     if isinstance(kind, type) and issubclass(kind, Enum):
         return tuple(kind)
     if attrs.has(kind):
-        fields = [field for field in attrs.fields(attrs.resolve_types(kind)) if field.default is attrs.NOTHING]
+        declared: Any = columns_of(kind) if issubclass(kind, Row) else attrs.fields(attrs.resolve_types(kind))
+        fields = [field for field in declared if field.default is attrs.NOTHING]
         values = [
             (ROW_ID,) if issubclass(kind, ModuleTool) and field.name.endswith("id") else examples_of(module, field.type)
             for field in fields
         ]
-        made = (kind(**{f.alias: v for f, v in zip(fields, each, strict=True)}) for each in product(*values))
+        made = (kind(**{f.name: v for f, v in zip(fields, each, strict=True)}) for each in product(*values))
         return tuple(islice(made, MAX_EXAMPLES))
     raise TypeError(f"No value of {kind} can be derived. Put one among the `examples` of {module.__name__}")
 
@@ -63,6 +65,10 @@ def _triggers(module: type[Module], row_type: type[Row], state: str | None) -> I
         if trigger not in machine.timers and (state is None or machine.moves_on(state, trigger)):
             payloads = examples_of(module, machine.payloads[trigger]) if trigger in machine.payloads else ()
             yield from [f"{trigger} {n}" for n in range(1, len(payloads) + 1)] or [trigger]
+
+
+def _payload(module: type[Module], row_type: type[Row], trigger: str, number: str) -> tuple[object, ...]:
+    return (examples_of(module, row_type.lifecycle.payloads[trigger])[int(number) - 1],) if number else ()
 
 
 def _new_rows(world: World) -> Iterator[str]:
@@ -104,13 +110,20 @@ class OwnMoves(World):
         """The application makes example {example} of {machine}, and fires {trigger}[ with payload {payload}]."""
         module, row_type = _machines(self)[machine]
         row = examples_of(module, row_type)[int(example) - 1]
-        self._fire(row, module, row_type, trigger, payload, self.bots()[0])
+        said = [f"e{id}" for id, event in self.db.stored("events").items() if event.actor_kind == "human"]
+        self._fire(Firing(row, trigger, _payload(module, row_type, trigger, payload), self.bots()[0], *said[-1:]))
 
     @move(_firings, weight=12)
     def fire(self, row: str, trigger: str, payload: str = "") -> None:
         """The application fires {trigger} on {row}[ with payload {payload}]."""
         id, module, row_type = self._own_row(row)
-        self._fire(id, module, row_type, trigger, payload, None)
+        self._fire(Firing(id, trigger, _payload(module, row_type, trigger, payload)))
+
+    @move(_firings, weight=1)
+    def keyed_fire(self, row: str, trigger: str, payload: str = "") -> None:
+        """The application fires {trigger} on {row}[ with payload {payload}], always under the same idempotency key."""
+        id, module, row_type = self._own_row(row)
+        self._fire(Firing(id, trigger, _payload(module, row_type, trigger, payload)), "key")
 
     @move(_calls, weight=8)
     def use(self, who: str, tool: str, example: str, row: str = "") -> None:
@@ -124,8 +137,5 @@ class OwnMoves(World):
         _, module, row_type = next(each for each in _rows(self) if each[0] == name)
         return f"{row_type.prefix}{self.db.named(row_type.table_name, name).id}", module, row_type
 
-    def _fire(
-        self, row: Row | str, module: type[Module], row_type: type[Row], trigger: str, payload: str, bot: str | None
-    ) -> None:
-        payloads = (examples_of(module, row_type.lifecycle.payloads[trigger])[int(payload) - 1],) if payload else ()
-        self.command("own_rows.fire", Firing(row, trigger, payloads, bot))
+    def _fire(self, firing: Firing, key: str | None = None) -> None:
+        self.command("own_rows.fire", firing, key)

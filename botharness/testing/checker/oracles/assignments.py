@@ -1,23 +1,19 @@
 """Slots, keys, stops, delivery and silence."""
 
 from collections import Counter
-from typing import Any
 
 from attrs import define, field
 
 from ....engines.protocol import Accepted, Finding, Outcome, Role, RunEnded, StepStarted, TurnEnded, TurnStarted
 from ....kernel.effects import Deliver
-from ..snapshots import DatabaseState, number
+from ..jobs import AppliedJob
+from ..snapshots import IN_SLOT, UNSENT, DatabaseState, number
 from ..steps import require
-from ..world import AppliedJob, Oracle, World
+from ..world import Oracle, World
 
 MAX_SENDS = 5
-IN_SLOT = ("starting", "running", "stopping")
-UNSENT = ("pending", "sending")
 
-_GRANTS = "A Workspace is used only under a grant that is in force."
-
-Notices = Counter[tuple[int, str, int | None]]
+Notices = list[tuple[int, str, int | None]]
 """Session, kind and root."""
 
 
@@ -38,19 +34,22 @@ class Told:
 
 @define
 class AssignmentsOracle(Oracle):
+    """The oracle of Assignments. It follows what the Host was told of each, and says which notices are owed."""
+
     told: dict[int, Told] = field(factory=dict)
 
     def see(self, applied: AppliedJob, world: World) -> None:
-        if applied.job.late:
+        if applied.job.late or applied.code:
             return
         for row in applied.added("assignments"):
             self.told[row.id] = Told()
-        owed: Notices = Counter()
-        self._judge_call(applied, world)
+        owed: Notices = []
+        self._judge_call(applied)
         self._follow_stops(applied, owed)
         self._follow_engine(applied, owed)
         self._follow_intents(applied, world, owed)
-        self._compare_notices(applied, owed)
+        if owed or applied.events:
+            self._compare_notices(applied, owed)
         self._judge_liveness(applied)
         for effect in applied.effects:
             if isinstance(effect, Deliver) and effect.session.role == Role.ASSIGNMENT:
@@ -76,90 +75,45 @@ class AssignmentsOracle(Oracle):
 
     # Commands and calls
 
-    def _judge_call(self, applied: AppliedJob, world: World) -> None:
-        call, job, db = applied.call, applied.job, applied.before
+    def _judge_call(self, applied: AppliedJob) -> None:
+        job, db = applied.job, applied.before
         told = self.told.get(number(job.session_id)) if job.session_id else None
-        if told and job.awaited and applied.code != "invalid-arguments":
-            self._judge_own_call(applied, told, world)
-        elif (
-            call and call.name in ("create_assignment", "send_assignment_request") and isinstance(call.arguments, dict)
-        ):
-            # The Inbox's oracle judges whether the turn was open, whose work it was, and what is a replay.
-            if applied.code in ("turn-ended", "cause-required", "chain-budget") or not (applied.code or applied.events):
-                return
-            bot, arguments = db.sessions[number(call.session_id)].bot, call.arguments
-            if call.name == "create_assignment":
-                self._judge_create(applied, bot, arguments["continuity_key"], arguments["workspace"])
-            elif (target := db.session(arguments["session_id"])).bot != bot:
-                applied.expect("not-found", "Another bot's Assignment looks like one that does not exist.")
-            elif arguments["answer_to"] is None:
-                applied.expect(self.verdict(db, target, wakes=arguments["mode"] != "context-update"), 1)
-        if call and call.name in ("stop_assignment", "inspect_assignment") and applied.code != "turn-ended":
-            assert isinstance(call.arguments, dict)
-            own = db.session(call.arguments["session_id"]).bot == db.sessions[number(call.session_id)].bot
-            applied.expect(None if own else "not-found", "A bot controls its own Assignments, and no others.")
-        if call and call.name == "read_artifact" and applied.code not in ("turn-ended", "not-found"):
-            assert isinstance(call.arguments, dict)
-            grant = db.grants.get(db.sessions[db.events[number(call.arguments["id"])].session].workspace)
-            applied.expect(None if grant and not grant.revoked else "grant-required", _GRANTS)
-        requests = {event.id for event in applied.events if event.kind == "request"}
-        carried = {intent.request for intent in applied.added("intents")}
-        require(requests == carried, 9, "A request was acknowledged, and no intent carries it.")
-
-    def _judge_own_call(self, applied: AppliedJob, told: Told, world: World) -> None:
-        call = applied.call
-        if told.stopped:
-            applied.expect("assignment-stopped", 6)
-        elif told.conclusion or told.turn != (call.turn_id if call else applied.job.args[1]):
-            applied.expect("turn-ended", 4)
-        elif call and call.name in world.kernel.own.tools:
-            return
-        elif call and (call.subagent_id or call.name != "report_to_orchestrator"):
-            applied.expect("out-of-scope", "A tool outside the caller's scope is refused.")
-        else:
-            applied.expect(None, 9)
-        for event in applied.events:
-            require(event.root == _root(applied.after, told.turn), 9, f"e{event.id} is under the wrong root.")
-            require(applied.after.admission(event.bot, f"e{event.id}"), 9, f"e{event.id} reached no Inbox.")
+        if told and applied.action == "report_to_orchestrator":
+            [event] = applied.events
+            require(applied.after.admission(event.bot, event.id), 9, f"e{event.id} reached no Inbox.")
             if event.kind == "ask" or event.label in ("completed", "failed"):
                 told.conclusion = event.kind
-
-    def _judge_create(self, applied: AppliedJob, bot: int, key: str | None, grant: str | None) -> None:
-        db = applied.before
-        holders = [row for row in db.assignments.values() if key and (row.bot, row.key) == (bot, key)]
-        holder = next((row for row in holders if row.state != "stopped" and row.id not in db.pruned), None)
-        if holder is None and grant and db.grants[number(grant)].revoked:
-            applied.expect("grant-required", _GRANTS)
-        elif holder is None:
-            applied.expect(None if db.free_slots > 0 else "assignment-capacity", 1)
-        else:
-            applied.expect("key-busy" if holder.state in IN_SLOT else self.verdict(db, holder, wakes=True), 1)
-        if not applied.code:
-            require(len(applied.added("assignments")) == (holder is None), 7, "A key chose the wrong Session.")
-
-    def verdict(self, db: DatabaseState, assignment: Any, *, wakes: bool) -> str | None:
-        """The code with which a request to this Assignment must be refused, if any."""
-        if self.told[assignment.id].stopped:
-            return "assignment-stopped"
-        if _has_uncertain(db, assignment.id):
-            return "needs-repair"
-        return "assignment-capacity" if wakes and assignment.state not in IN_SLOT and db.free_slots <= 0 else None
+        elif told and job.work == "router.boundary":
+            unsent = [
+                id for id, row in db.intents.items() if f"s{row.session}" == job.session_id and row.state in UNSENT
+            ]
+            waits = applied.result and applied.result >= max(unsent) if unsent else applied.result is None
+            require(waits, "A step waits for the requests that were made before it.", f"It waits for {applied.result}.")
+        elif applied.action == "create_assignment" and applied.added("assignments"):
+            [new] = applied.added("assignments")
+            holders = [row for row in db.rows("assignments") if new.key and (row.bot, row.key) == (new.bot, new.key)]
+            require(all(row.state == "stopped" for row in holders), 7, "A key chose the wrong Session.")
+        if applied.events:
+            requests = {event.id for event in applied.events if event.kind == "request"}
+            carried = {intent.request for intent in applied.added("intents")}
+            require(requests == carried, 9, "A request was acknowledged, and no intent carries it.")
 
     def _follow_stops(self, applied: AppliedJob, owed: Notices) -> None:
-        job, call, rows = applied.job, applied.call, applied.after.assignments
-        if not applied.code:
-            if call and call.name == "stop_assignment" and isinstance(call.arguments, dict):
-                self.told[number(call.arguments["session_id"])].stopped = True
-            elif job.work == "stop_assignment":
-                self.told[number(job.args[2])].stopped = True
-            elif job.work == "remove_bot":
-                for row in rows.values():
-                    self.told[row.id].stopped |= bool(applied.after.bots[row.bot].removed)
+        job, rows = applied.job, applied.after.assignments
+        if applied.action == "stop_assignment":
+            self.told[number(applied.arguments["session_id"])].stopped = True
+        elif job.work == "assignments.stop_assignment":
+            self.told[number(job.args[2])].stopped = True
+        elif job.work == "kernel.remove_bot":
+            for row in rows.values():
+                self.told[row.id].stopped |= bool(applied.after.bots[row.bot].removed)
+        elif "assignments" not in applied.changes:
+            return
         for id, told in self.told.items():
             state = rows[id].state
             require(told.stopped == (state in ("stopping", "stopped")), 6, f"s{id} is {state}, against its stops.")
         for row in applied.moved("assignments", "stopped"):
-            owed[row.id, "stopped", None] += 1
+            owed.append((row.id, "stopped", None))
             self.told[row.id] = Told(stopped=True)
 
     # The engine
@@ -172,7 +126,7 @@ class AssignmentsOracle(Oracle):
                     if finding == Finding.ACCEPTED:
                         self._accepted(told, id, applied)
                 self._cut_short(number(session_id), db, owed)
-        if job.work != "feed" or not (told := self.told.get(session := number(job.args[0].session_id))):
+        if job.work != "router.feed" or not (told := self.told.get(session := number(job.args[0].session_id))):
             return
         match event := job.args[0]:
             case Accepted():
@@ -185,7 +139,7 @@ class AssignmentsOracle(Oracle):
                 if told.conclusion != "ask":
                     well = told.conclusion or event.outcome == Outcome.COMPLETED
                     kind = "recorded" if told.conclusion else "settled" if well else str(event.outcome)
-                    owed[session, kind, _root(db, told.turn)] += 1
+                    owed.append((session, kind, _root(db, told.turn)))
                     told.troubled |= not well
                 told.turn = told.conclusion = None
             case RunEnded() if event.delivery_id == told.last_wake:
@@ -204,7 +158,7 @@ class AssignmentsOracle(Oracle):
         told = self.told[session]
         if not told.stopped:
             for root in {_root(db, id) for id in told.unstarted + ([] if told.conclusion else [told.turn]) if id}:
-                owed[session, "interrupted", root] += 1
+                owed.append((session, "interrupted", root))
                 told.troubled = True
             told.turn, told.conclusion, told.last_wake, told.unstarted = None, None, None, []
 
@@ -218,27 +172,31 @@ class AssignmentsOracle(Oracle):
                 continue
             if new.state in ("refused", "uncertain"):
                 require(not told.stopped, 6, f"{id} failed after a stop, and woke its Orchestrator.")
-                owed[new.session, "delivery-failed", new.root] += 1
-                told.troubled |= job.work != "refused"
-            if new.state == "refused" and job.work != "refused" and not _has_uncertain(applied.after, new.session):
+                owed.append((new.session, "delivery-failed", new.root))
+                told.troubled |= job.work != "router.refused"
+            if (
+                new.state == "refused"
+                and job.work != "router.refused"
+                and not has_uncertain(applied.after, new.session)
+            ):
                 spent = sends >= (1 if new.answer_to else MAX_SENDS)
                 require(found.get(id) == Finding.ABSENT and spent, 3, f"{id} was given up with sends left.")
             elif new.state == "uncertain":
                 require(found.get(id) == Finding.UNKNOWN, 3, f"{id} is uncertain, and the engine was not.")
             elif new.state == "superseded":
-                require(told.stopped or job.work == "decide", 9, f"{id} was dropped with no stop.")
+                require(told.stopped or job.work == "kernel.decide", 9, f"{id} was dropped with no stop.")
 
     def _compare_notices(self, applied: AppliedJob, owed: Notices) -> None:
-        given: Notices = Counter()
+        given: Notices = []
         for event in applied.events:
             if event.kind == "notice" and event.session:
                 db = applied.after
                 wakes = db.admission(event.bot, f"e{event.id}") or db.bots[event.bot].removed
                 kind = event.label if wakes else "recorded"
-                given[event.session, kind, None if kind == "stopped" else event.root] += 1
-        for session, kind, _ in owed - given:
+                given.append((event.session, kind, None if kind == "stopped" else event.root))
+        for session, kind, _ in Counter(owed) - Counter(given):
             require(False, 9, f"The Orchestrator is owed a notice about s{session} ({kind}), and got none.")
-        for session, kind, _ in given - owed:
+        for session, kind, _ in Counter(given) - Counter(owed):
             require(False, "A notice says what happened.", f"Nothing called for this one about s{session} ({kind}).")
 
     def _judge_liveness(self, applied: AppliedJob) -> None:
@@ -247,14 +205,14 @@ class AssignmentsOracle(Oracle):
             require(db.free_slots >= 0, 1, f"s{row.id} took a slot that was not free.")
         for row in applied.moved("assignments", "idle", "error"):
             wanted = "error" if self.told[row.id].troubled else "idle"
-            fair = row.state == wanted or _has_uncertain(db, row.id)
+            fair = row.state == wanted or has_uncertain(db, row.id)
             require(fair, "A Session rests in error only after trouble.", f"s{row.id} is {row.state}.")
 
     def _judge_send(self, effect: Deliver, db: DatabaseState, world: World) -> None:
         id, intent = effect.delivery.id, db.intents[number(effect.delivery.id)]
         told, mode = self.told[intent.session], db.events[intent.request].label
         require(not told.stopped, 6, f"{id} was sent after the stop.")
-        is_clear = intent.notice or not _has_uncertain(db, intent.session)
+        is_clear = intent.notice or not has_uncertain(db, intent.session)
         require(is_clear, 3, f"{id} was sent while a request is uncertain, and no Human retried it.")
         held = world.state.host == "halted" or db.setting("paused")
         require(not held, "A Host that is paused or closed sends nothing.", f"{id} was sent.")
@@ -270,5 +228,5 @@ def _root(db: DatabaseState, delivery_id: str | None) -> int | None:
     return int(db.intents[number(delivery_id)].root) if delivery_id else None
 
 
-def _has_uncertain(db: DatabaseState, session: int) -> bool:
+def has_uncertain(db: DatabaseState, session: int) -> bool:
     return any(row.state == "uncertain" and row.session == session for row in db.intents.values())

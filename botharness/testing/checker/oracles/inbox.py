@@ -1,14 +1,17 @@
 """Attention: which items wake an Orchestrator and when, and what becomes of each when its turn ends."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from attrs import define, field
 
 from ....kernel.effects import Unanswered
+from ..jobs import AppliedJob
 from ..snapshots import number
-from ..steps import require
-from ..world import AppliedJob, Oracle, World
+from ..steps import Violation, require
+from ..world import Oracle, World
 from .talk import TalkOracle, source_of, wake_of
+from .views import ATTENTION, FINISHED, detail_of
 
 BACKOFF_SECONDS = (1.0, 5.0)
 CRASHES = 10
@@ -51,19 +54,22 @@ class InboxOracle(Oracle):
 
     def see(self, applied: AppliedJob, world: World) -> None:
         job, now = applied.job, world.state.now
-        if job.work == "decide" and job.args[1][0] == "l":
-            self._decide_chain(applied, world, number(job.args[1]), job.args[2])
-        elif job.work == "decide" and job.args[1][0] == "i":
-            self._decide_repair(applied, number(job.args[1]), job.args[2])
-        elif job.work in ("ring", "wake_all") and world.host_works:
-            for item in self.items.values():
-                item.due = NOW if item.due is not None and item.due <= now else item.due
+        if applied.code:
+            return
+        if job.work == "kernel.decide" and job.args[1][0] in "il":
+            self._decide(applied, world, job.args[1], job.args[2])
+        rings = job.work in ("timers.ring", "kernel.wake_all") and world.host_works
         for event in applied.events:
+            if rings:  # An application's timer made this event, perhaps before those of some items rang.
+                subjects = [line.subject for line in applied.added("journal")]
+                self._elapse(self.items.keys() & subjects[: subjects.index(event.id)], now)
+            if event.kind == "revision":
+                self._revise(applied, event, world)
             for row in applied.added("admissions"):
                 if row.event == event.id:
                     self._arrive(applied, row, world)
-            if event.kind == "revision":
-                self._revise(applied, event, world)
+        if rings:
+            self._elapse(self.items, now)
         for row in applied.moved("assignments", "idle", "error", "stopped"):
             self._release(row.id)
         for old, ask in applied.changed("asks"):
@@ -80,17 +86,21 @@ class InboxOracle(Oracle):
                     self._retract(applied, row.bot, row.event, own=True)
         for id in applied.after.pruned & self.items.keys():
             del self.items[id]
-        if job.work == "seal":
+        if job.work == "kernel.seal":
             self._offer_slots(applied)
 
     def check(self, world: World) -> None:
         db = world.db
         for id, row in db.admissions.items():
             place = self.items[id].place if id in self.items else None
-            if _PLACES.get(row.state, row.state) != place and (
-                place or (row.state not in _FINISHED and id not in db.pruned)
+            if ATTENTION.get(row.state, row.state) != place and (
+                place or (row.state not in FINISHED and id not in db.pruned)
             ):
                 require(False, 5 if "observed" in (place, row.state) else FATES, _misplaced(row, place or "finished"))
+        deadlines = {(id, item.due) for id, item in self.items.items() if item.due}
+        timers = {(timer.subject, timer.at) for timer in db.timers if timer.machine == "admission"}
+        if deadlines != timers:
+            raise Violation(FATES, f"The timers of items are {sorted(timers)}, not {sorted(deadlines)}.")
         if world.is_settled:
             waiting = [id for id, item in self.items.items() if item.place == "deferred" and item.wants_slot]
             promised = sum(item.offered and item.place in _AWAKE for item in self.items.values())
@@ -135,31 +145,30 @@ class InboxOracle(Oracle):
             wants_slot &= item.passes <= PASSES
         item.fresh, item.wants_slot = False, wants_slot
 
-    def _decide_repair(self, applied: AppliedJob, id: int, decision: str) -> None:
-        item = self.items.get(id)
-        applied.expect(None if item and item.place == "needs-repair" else "repair-closed", FATES)
-        if item and not applied.code:
-            if decision == "retry":
-                item.failures = item.crashes = 0
-                self.send_back(id, "retrying", NOW)
-            else:
-                self.finish(applied, id, "ignored", tells=False)
+    def _elapse(self, ids: Iterable[int], now: float) -> None:
+        for item in (self.items[id] for id in ids):
+            if item.due is not None and item.due <= now:
+                item.due, item.held_for = NOW, None
 
-    def _decide_chain(self, applied: AppliedJob, world: World, chain: int, decision: str) -> None:
-        events = {id: applied.after.events[applied.after.admissions[id].event] for id in self.items}
-        halted = [id for id, item in self.items.items() if item.place == "halted" and events[id].chain == chain]
-        require(bool(halted) != bool(applied.code), FATES, "What a limit stopped is decided once.")
-        for id in halted:
-            if decision == "retry":
-                world.oracle(TalkOracle).renew(events[id])
+    def _decide(self, applied: AppliedJob, world: World, repair: str, decision: str) -> None:
+        db = applied.after
+        for id, item in list(self.items.items()):
+            event = db.events[db.admissions[id].event]
+            if repair != f"i{id}" and (item.place, repair) != ("halted", f"l{event.chain}"):
+                continue
+            if decision != "retry":
+                self.finish(applied, id, "ignored", tells=False)
+            elif item.place == "halted":
+                world.oracle(TalkOracle).renew(event)
                 self.send_back(id, "pending", NOW)
             else:
-                self.finish(applied, id, "ignored", tells=False)
+                item.failures = item.crashes = 0
+                self.send_back(id, "retrying", NOW)
 
     def _revise(self, applied: AppliedJob, revision: Any, world: World) -> None:
         db = applied.after
-        earlier = [e for e in db.events.values() if (e.kind, e.about) == ("revision", revision.about)]
-        stands = max((e for e in earlier if e.id <= revision.id), key=lambda e: (e.label, e.placed, e.id)) is revision
+        earlier = db.revisions(revision.about)
+        stands = [each for each in earlier if each.id <= revision.id][-1] == revision
         for row in db.admissions.values():
             if row.event != revision.about:
                 continue
@@ -202,6 +211,12 @@ class InboxOracle(Oracle):
         event = db.events[row.event]
         source, wake = source_of(db, row.bot, event), wake_of(world, db, row.bot, event) or "none"
         item = self.items[row.id] = ExpectedItem(row.bot, {"immediate": NOW, "digest": now + DIGEST_SECONDS}.get(wake))
+        root = event.id if (event.kind, event.actor_kind) == ("message", "bot") else event.root
+        require(
+            row.root == root, "Work keeps its root, and another bot's message begins one.", f"i{row.id} has {row.root}."
+        )
+        is_silent = wake == "none" and source in ("channel", "mention")
+        require(is_silent == (row.state == "silent") or row.state in FINISHED, FATES, f"i{row.id} is {row.state}.")
         item.steers = source in ("dm", "mention") and event.actor_kind == "human"
         if event.id in world.oracle(TalkOracle).halted and wake != "none":
             require(row.state in ("halted", "ignored"), 12, f"e{event.id} is past a loop limit, and is {row.state}.")
@@ -226,9 +241,8 @@ class InboxOracle(Oracle):
                 continue
             closed = event.kind == "ask" and applied.before.asks[event.id].unsettled > db.asks[event.id].unsettled
             newer = db.events[row.event]
-            if (closed and newer.kind != "notice") or (
-                _is_interim(event) and newer.kind != "notice" and newer.root == event.root
-            ):
+            covered = newer.root == event.root and _artifacts(event) <= _artifacts(newer)
+            if newer.kind != "notice" and (closed or (_is_interim(event) and covered)):
                 self.finish(applied, id, "coalesced")
                 repeats += older_row.repeats
                 if older.due is not None and not item.held_for:
@@ -268,18 +282,19 @@ class InboxOracle(Oracle):
             require(promised <= db.free_slots, _CAPACITY, f"i{id} came back with no slot free for it.")
 
 
-_PLACES = dict.fromkeys(("steering", "digest", "held", "silent", "unwoken"), "pending")
-_PLACES |= {"backoff": "retrying", "capacity": "deferred"}
-_FINISHED = ("handled", "ignored", "coalesced")
 _AWAKE = ("pending", "delivering", "observed")
 
 
 def _is_turn_end(applied: AppliedJob) -> bool:
-    return applied.job.work == "feed" and hasattr(applied.job.args[0], "outcome")
+    return applied.job.work == "router.feed" and hasattr(applied.job.args[0], "outcome")
 
 
 def _is_interim(event: Any) -> bool:
     return bool(event.kind == "report" and event.label not in ("completed", "failed"))
+
+
+def _artifacts(event: Any) -> set[str]:
+    return set(detail_of(event).get("artifacts", ()))
 
 
 def _is_digest(item: ExpectedItem) -> bool:

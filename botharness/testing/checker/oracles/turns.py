@@ -4,41 +4,63 @@ from typing import Any
 
 from attrs import define, field
 
-from ....engines.protocol import Delivery, Outcome, Role, RunEnded, StepStarted, ToolCall, TurnEnded, TurnStarted
-from ....kernel.effects import Deliver, MemoryUse, Replied
-from ..snapshots import number
+from ....engines.protocol import Outcome, Role, RunEnded, StepStarted, TurnEnded, TurnStarted
+from ....kernel.effects import Deliver
+from ..jobs import AppliedJob
+from ..snapshots import DatabaseState, number
 from ..steps import require
-from ..world import AppliedJob, Oracle, World
-from .inbox import FATES, NOW, InboxOracle
+from ..world import Oracle, World
+from .inbox import NOW, InboxOracle
+from .ledger import CHANGES, ONCE, LedgerOracle
+from .views import item_of
 
-_ONCE = "Items that come back never have their work done twice."
-_RENEWALS = ("renew_orchestrator", "update_bot")
-_CHANGES = ("create_assignment", "send_assignment_request", "reply", "send_dm", "channel_send")
+TURN_ITEMS, TURN_CHARS, CRASHES_TOGETHER = 20, 64_000, 3
+
+_INPUT = "A turn takes what is due, oldest first, and then what rides along, as far as they fit."
 
 
 @define
 class ExpectedTurn:
+    """An Orchestrator's open turn. `refused` holds the item, code, tool and aim of work that is still to be served."""
+
     id: str
     items: list[int]
     recovery: bool
     started: bool = False
     aborted: bool = False
     step: str | None = None
-    lacking: dict[int, str | None] = field(factory=dict)
-    """Items refused for capacity: with the call that would serve them, or None where either reading is fair."""
-    over_budget: set[int] = field(factory=set)
-    calls: list[str] = field(factory=list)
+    chars: int = field(default=0, repr=False)
+    refused: list[tuple[int, str, str, str]] = field(factory=list)
+
+    @property
+    def is_live(self) -> bool:
+        return self.started and not self.aborted
+
+    def seen(self, db: DatabaseState) -> list[Any]:
+        return [row for row in map(db.admissions.__getitem__, self.items) if row.state != "delivering"]
+
+    def cause_of(self, applied: AppliedJob) -> Any:
+        """The item whose work a call is: the one named, else its Assignment's, else the only root's. Or None."""
+        db, given = applied.before, applied.arguments
+        seen = self.seen(db)
+        if named := given.get("cause") or given.get("answer_to") or (applied.action == "reply" and given["to"]):
+            return db.admission(seen[0].bot, named)
+        rows = [row for row in seen if f"s{row.session}" == given.get("session_id")] or seen
+        return rows[-1] if len({row.root for row in rows}) == 1 else None
+
+    def refused_for(self, code: str | None) -> set[int]:
+        return {id for id, refusal, _, _ in self.refused if refusal == code}
 
 
 @define
 class TurnsOracle(Oracle):
+    """The oracle of Orchestrators' turns, by bot."""
+
     open: dict[int, ExpectedTurn] = field(factory=dict)
-    done: dict[int, dict[str, int | None]] = field(factory=dict)
-    """For each unfinished item, the changes made for it, with the intent that each began."""
     renewed: set[int] = field(factory=set)
 
     def see(self, applied: AppliedJob, world: World) -> None:
-        job, inbox = applied.job, world.oracle(InboxOracle)
+        job = applied.job
         if job.late:
             return
         for session_id, findings in applied.findings.items():
@@ -48,12 +70,15 @@ class TurnsOracle(Oracle):
                 self.open.pop(bot, None)
         if job.session_id and not applied.before.session(job.session_id):
             self._follow(applied, world, applied.before.sessions[number(job.session_id)].bot)
-        elif job.work in ("abort_turn", "remove_bot", *_RENEWALS) and not applied.code:
-            self._command(applied, world, applied.before.named("bots", job.args[1]).id)
+        elif applied.code:
+            return
+        elif job.work in ("orchestrators.abort_turn", "kernel.remove_bot"):
+            self._abort(applied, world, applied.before.bot(job.args[1]).id)
+        elif job.work == "orchestrators.renew_orchestrator" or (job.work == "kernel.update_bot" and applied.changes):
+            self.renewed.add(applied.before.bot(job.args[1]).id)
         for effect in applied.effects:
             if isinstance(effect, Deliver) and effect.session.role == Role.ORCHESTRATOR:
                 self._begin(applied, world, effect)
-        self.done = {id: calls for id, calls in self.done.items() if id in inbox.items}
 
     def check(self, world: World) -> None:
         if not world.is_settled:
@@ -63,19 +88,14 @@ class TurnsOracle(Oracle):
             alive = any(not s.is_assignment and world.bot_of(s) == bot and not s.is_quiet for s in sessions)
             require(alive, 10, f"Nothing will end the turn of b{bot}.")
         for id, item in world.oracle(InboxOracle).items.items():
-            if item.due is not None and item.place in ("pending", "retrying"):
-                alarm = world.state.alarm
-                coming = item.bot in self.open if item.due == NOW else alarm is not None and alarm <= item.due
-                require(coming, 10, f"i{id} is due, and nothing will wake its bot.")
+            if item.due == NOW and item.place in ("pending", "retrying"):
+                require(item.bot in self.open, 10, f"i{id} is due, and nothing will wake its bot.")
 
-    def _command(self, applied: AppliedJob, world: World, bot: int) -> None:
-        work, inbox = applied.job.work, world.oracle(InboxOracle)
-        if work in _RENEWALS:
-            self.renewed.add(bot)
-            return
+    def _abort(self, applied: AppliedJob, world: World, bot: int) -> None:
+        inbox = world.oracle(InboxOracle)
         if bot in self.open:
             self._end(applied, world, bot, "abort")
-        if work == "remove_bot":
+        if applied.job.work == "kernel.remove_bot":
             self.open.pop(bot, None)
             for id in [id for id, item in inbox.items.items() if item.bot == bot]:
                 inbox.finish(applied, id, "ignored")
@@ -92,47 +112,60 @@ class TurnsOracle(Oracle):
         require(is_new == (first or bot in self.renewed), "An Orchestrator keeps its Session until renewed.", problem)
         self.renewed.discard(bot)
         turn = self.open[bot] = ExpectedTurn(delivery.id, [], delivery.recovery)
-        ids = [db.admission(bot, item.id).id for item in delivery.items]
-        items = [inbox.items[id] for id in ids if id in inbox.items]
-        require(any(item.due == NOW for item in items), 5, f"b{bot} was woken with nothing due.")
-        for item in items:
-            require((item.place == "retrying") == turn.recovery, _ONCE, "A recovery turn holds only what comes back.")
-            require(item.place != "retrying" or item.due == NOW, FATES, "An item came back before its time.")
-            require(not (turn.recovery and item.failures) or len(ids) == 1, FATES, "A failed item is tried alone.")
-        self._offer(world, turn, ids, delivery)
+        items = [inbox.items.get(db.admission(bot, item.id).id) for item in delivery.items]
+        require(any(item and item.due == NOW for item in items), 5, f"b{bot} was woken with nothing due.")
+        own = {id: item for id, item in sorted(inbox.items.items()) if item.bot == bot}
+        wanted = [id for id, item in own.items() if (item.place, item.due) == ("retrying", NOW)][:TURN_ITEMS]
+        require(bool(wanted) == turn.recovery, ONCE, "What comes back has a recovery turn to itself, and first.")
+        if wanted:
+            together = [id for id in wanted if not own[id].failures and own[id].crashes < CRASHES_TOGETHER]
+            wanted = together if wanted[0] in together else wanted[:1]
+        else:
+            waiting = [id for id, item in own.items() if item.place == "pending" and item.due is not None]
+            deferred = [id for id, item in own.items() if item.place == "deferred" and not item.wants_slot]
+            wanted = sorted((id for id in waiting if not own[id].held_for), key=lambda id: own[id].due != NOW)
+            wanted += sorted(deferred, key=lambda id: db.admissions[id].deferral)
+        self._offer(db, world, turn, wanted, delivery)
 
-    def _offer(self, world: World, turn: ExpectedTurn, ids: list[int], delivery: Delivery) -> None:
-        for id, given in zip(ids, delivery.items, strict=True):
-            item = world.oracle(InboxOracle).items.get(id)
-            require(item and item.place in ("pending", "retrying", "deferred"), 5, f"i{id} was delivered again.")
-            assert item
-            require(item.text in (None, given.text), "An item shows its latest text.", f"i{id} is out of date.")
-            item.place, item.fresh, item.held_for, item.due = "delivering", False, None, None
+    def _offer(self, db: DatabaseState, world: World, turn: ExpectedTurn, wanted: list[int], given: Any) -> None:
+        """Require that a delivery, or None, holds as many of these items as fit, in order."""
+        shown, inbox = {}, world.oracle(InboxOracle)
+        for row in map(db.admissions.__getitem__, wanted[: max(TURN_ITEMS - len(turn.items), 0)]):
+            item = item_of(
+                db.events[row.event], revision=db.events.get(row.revision), repeats=row.repeats, root=row.root
+            )
+            if turn.chars + len(item.preview) > TURN_CHARS:
+                break
+            shown[row.id], turn.chars = item, turn.chars + len(item.preview)
+        ids = _in_order(db, sorted(shown))
+        got, owed = [item.id for item in given.items] if given else None, [shown[id].id for id in ids] or None
+        require(got == owed, _INPUT, f"It was given {got}, not {owed}.")
+        for id, item in zip(ids, given.items if given else (), strict=True):
+            expected = inbox.items[id]
+            is_true = item == shown[id] and expected.text in (None, item.text)
+            require(is_true, "An item shows what is stored, with its latest text.", f"i{id} does not.")
+            expected.place, expected.fresh, expected.held_for, expected.due = "delivering", False, None, None
             turn.items.append(id)
+        if given:
+            world.oracle(LedgerOracle).judge_delivery(given, ids)
 
     def _follow(self, applied: AppliedJob, world: World, bot: int) -> None:
         job, turn = applied.job, self.open.get(bot)
-        if job.awaited:
-            call = applied.call
-            live = turn and turn.started and not turn.aborted and turn.id == (call.turn_id if call else job.args[1])
-            if applied.code == "invalid-arguments":
-                return
-            if not (turn and live):
-                applied.expect("turn-ended", 4)
-            elif call:
-                require(applied.code != "turn-ended", 4, "A call of the open turn was refused.")
-                self._call(applied, world, bot, turn, call)
-            else:
-                applied.expect(None, 4)
-                if job.work == "boundary":
-                    self._step(applied, world, bot, turn)
-        elif turn is None:
+        if turn is None:
             return
-        elif job.work == "cancelled" and job.args[0].turn_id == turn.id:
+        if applied.code in ("assignment-capacity", "chain-budget"):
+            _note_refusal(applied, turn, applied.code)
+        elif applied.code:
+            return
+        elif applied.call:
+            self._call(applied, world, bot, turn)
+        elif job.work == "router.boundary":
+            self._step(applied, world, bot, turn)
+        elif job.work == "router.cancelled" and job.args[0].turn_id == turn.id:
             del self.open[bot]
-        elif job.work == "refused" and job.args[1] == turn.id:
+        elif job.work == "router.refused" and job.args[1] == turn.id:
             self._end(applied, world, bot, "fail")
-        elif job.work == "feed" and not turn.aborted:
+        elif job.work == "router.feed" and not turn.aborted:
             self._event(applied, world, bot, turn)
 
     def _event(self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn) -> None:
@@ -142,140 +175,54 @@ class TurnsOracle(Oracle):
                 for item in filter(None, map(world.oracle(InboxOracle).items.get, turn.items)):
                     item.place = "observed" if item.place == "delivering" else item.place
             case TurnEnded() if event.turn_id == turn.id:
-                refused = {"assignment-capacity": self._lacking(applied, turn), "chain-budget": turn.over_budget}
-                gave_way = refused.get(event.code or "")
+                gave_way = turn.refused_for(event.code)
                 ending = {Outcome.COMPLETED: "finish", Outcome.INTERRUPTED: "crash"}.get(event.outcome)
                 self._end(applied, world, bot, ending or ("give-way" if gave_way else "fail"))
             case RunEnded() if event.delivery_id == turn.id:
                 self._end(applied, world, bot, "crash")
 
     def _step(self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn) -> None:
-        db, promise = applied.before, "A Human's new message, and nothing else, reaches a turn at its next step."
+        """A Human's new message, and nothing else, reaches a turn at its next step."""
         steers = [
             id
-            for id, item in world.oracle(InboxOracle).items.items()
+            for id, item in sorted(world.oracle(InboxOracle).items.items())
             if (item.bot, item.place, item.due, item.fresh) == (bot, "pending", NOW, True) and item.steers
         ]
-        wanted = [] if turn.recovery or turn.step else steers[: max(20 - len(turn.items), 0)]
-        delivery = applied.result if isinstance(applied.result, Delivery) else None
-        given = [db.admission(bot, item.id).id for item in delivery.items] if delivery else []
-        require(
-            sorted(given) == wanted and bool(delivery) == bool(wanted), promise, f"The step got {given}, not {wanted}."
-        )
-        if delivery:
-            turn.step = delivery.id
-            self._offer(world, turn, given, delivery)
+        self._offer(applied.after, world, turn, [] if turn.recovery or turn.step else steers, applied.result)
+        if applied.result:
+            turn.step = applied.result.id
 
-    def _call(self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn, call: ToolCall) -> None:
-        assert isinstance(call.arguments, dict)
-        if call.subagent_id or call.name == "report_to_orchestrator":
-            applied.expect("out-of-scope", "A tool outside the caller's scope is refused.")
-        elif call.name in ("inbox_read", "inbox_decide"):
-            id = applied.before.admission(bot, call.arguments["id"]).id
-            self._attend(applied, world.oracle(InboxOracle), turn, id, call.arguments)
-        elif call.name == "channel_read":
-            inbox = world.oracle(InboxOracle)
-            for line in () if applied.code else applied.result.items:
-                row = applied.before.admission(bot, line.id)
-                if row and row.id in inbox.items and inbox.items[row.id].place == "pending" and row.due_at is not None:
+    def _call(self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn) -> None:
+        db, name, given, inbox = applied.before, applied.action, applied.arguments, world.oracle(InboxOracle)
+        if name in ("inbox_read", "inbox_decide") and (id := db.admission(bot, given["id"]).id) in inbox.items:
+            if name == "inbox_read":
+                self._observe(inbox, turn, id)
+            elif given["decision"] == "deferred":
+                inbox.defer(id, wants_slot=bool(given["until"]), slot_is_free=db.free_slots > 0)
+            else:
+                inbox.finish(applied, id, given["decision"])
+        elif name == "channel_read":
+            for row in filter(None, (db.admission(bot, line.id) for line in applied.result.items if not line.cut)):
+                if (item := inbox.items.get(row.id)) and item.place == "pending" and item.due is not None:
                     self._observe(inbox, turn, row.id)
-        elif call.name == "memory_write":
-            self._remember(applied, bot, turn)
-        elif call.name in world.kernel.own.tools:
-            self._own_call(applied, bot, turn, f"{call.name}{call.arguments}", call.arguments["cause"])
-        elif call.name != "inbox_list":
-            self._change(applied, world, bot, turn, call.name, call.arguments)
-
-    def _attend(
-        self, applied: AppliedJob, inbox: InboxOracle, turn: ExpectedTurn, id: int, arguments: dict[str, Any]
-    ) -> None:
-        item, decision = inbox.items.get(id), arguments.get("decision")
-        applied.expect("needs-repair" if item and item.place in ("needs-repair", "halted") else None, FATES)
-        if item is None or applied.code:
-            return
-        if decision is None:
-            self._observe(inbox, turn, id)
-        elif decision == "deferred":
-            inbox.defer(id, wants_slot=bool(arguments["until"]), slot_is_free=applied.before.free_slots > 0)
-        else:
-            inbox.finish(applied, id, decision)
+        elif name in CHANGES and turn.refused:
+            earlier = world.oracle(LedgerOracle).earlier(applied, world)
+            served = _served(applied, turn, (earlier or applied.events[0]).root)
+            turn.refused = [
+                (id, code, tool, aim)
+                for id, code, tool, aim in turn.refused
+                if id not in served or code == "chain-budget" or (tool == name and aim != _aim(applied))
+            ]
 
     def _observe(self, inbox: InboxOracle, turn: ExpectedTurn, id: int) -> None:
         item = inbox.items[id]
         item.place, item.fresh, item.held_for, item.due = "observed", False, None, None
         turn.items += [id] * (id not in turn.items)
 
-    def _remember(self, applied: AppliedJob, bot: int, turn: ExpectedTurn) -> None:
-        """A write that comes back must carry the key that it had, for Git to know it by."""
-        attached = any(row.bot == bot for row in applied.before.memories)
-        applied.expect(None if attached else "out-of-scope", "With no Memory attached there are no Memory tools.")
-        if isinstance(applied.result, MemoryUse) and len(turn.items) == 1 and "memory_write" not in turn.calls:
-            turn.calls.append("memory_write")
-            key = int((applied.result.caller.key or "").split("/")[1])
-            first = self.done.setdefault(turn.items[0], {}).setdefault("memory_write", key)
-            require(key == first, _ONCE, "A write to Memory came back under a new key.")
-
-    def _own_call(self, applied: AppliedJob, bot: int, turn: ExpectedTurn, key: str, cause_id: str) -> None:
-        """Judge a call of an application's tool: when its item comes back, it must change nothing a second time."""
-        cause = applied.before.admission(bot, cause_id).id
-        changed = any(applied.changed(table) for table in applied.after.tables if table.startswith("app_"))
-        if key in self.done.get(cause, {}) and key not in turn.calls:
-            require(not (applied.code or changed), _ONCE, f"{key} was made again for i{cause}.")
-        if applied.code == "chain-budget":
-            turn.over_budget.add(cause)
-        elif not applied.code:
-            turn.calls += [key] * (key not in turn.calls)
-            if changed:
-                self.done.setdefault(cause, {})[key] = None
-
-    def _change(
-        self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn, name: str, arguments: dict[str, Any]
-    ) -> None:
-        db, key = applied.before, f"{name}{[value for value in arguments.values() if value]}"
-        named = db.admission(bot, arguments.get("cause") or arguments.get("answer_to") or arguments.get("to"))
-        cause = named.id if named and named.id in turn.items else None
-        if applied.code == "assignment-capacity":
-            turn.lacking |= {cause: key} if cause else dict.fromkeys(set(turn.items) - turn.lacking.keys())
-        elif applied.code == "chain-budget":
-            noted = {row.admission for row in applied.after.refused_work if row.code == applied.code}
-            turn.over_budget |= noted | ({cause} if cause else set())
-        elif not applied.code and name not in ("list_assignments", "inspect_assignment"):
-            turn.lacking = dict.fromkeys(turn.lacking)
-        if name not in _CHANGES:
-            return
-        if name == "create_assignment" and not named and (applied.code or applied.events):
-            roots = {row.root for row in map(db.admissions.__getitem__, turn.items) if row.state != "delivering"}
-            guessed = (applied.code == "cause-required") != (len(roots) > 1)
-            require(not guessed, "The Host never guesses whose work a call is.", f"The turn has {len(roots)} roots.")
-        earlier = self.done.get(cause or 0, {})
-        if key in earlier and key not in turn.calls:
-            intent = db.intents.get(earlier[key])
-            if intent is None or intent.state != "refused":
-                require(not (applied.code or applied.events), _ONCE, f"{name} was made again for i{cause}.")
-        if applied.code:
-            return
-        if not applied.events:
-            require(any(db.admissions[id].has_calls for id in turn.items), _ONCE, f"{name} succeeded and did nothing.")
-        elif named:
-            require(applied.events[0].root == named.root, "Work keeps its root.", f"{name} is under another root.")
-        if name == "reply" and applied.events and named:
-            told = [effect.message.reply_to for effect in applied.effects if isinstance(effect, Replied)]
-            require(told == [f"e{named.root}"], "A reply reaches whoever asked.", f"It went to {told}.")
-        if cause:
-            turn.calls += [key] * (key not in turn.calls)
-            if applied.events:
-                intents = applied.added("intents")
-                self.done.setdefault(cause, {})[key] = intents[0].id if intents else None
-
-    def _lacking(self, applied: AppliedJob, turn: ExpectedTurn) -> set[int]:
-        noted = {row.admission for row in applied.before.refused_work if row.code == "assignment-capacity"}
-        return {id for id, call in turn.lacking.items() if call or id in noted}
-
     def _end(self, applied: AppliedJob, world: World, bot: int, ending: str) -> None:
         turn, inbox = self.open[bot], world.oracle(InboxOracle)
         if turn.aborted:
             return
-        lacking = self._lacking(applied, turn)
         for id in dict.fromkeys(turn.items):
             place = inbox.items[id].place if id in inbox.items else None
             if place not in ("delivering", "observed"):
@@ -286,15 +233,58 @@ class TurnsOracle(Oracle):
                 inbox.send_back(id, "pending", NOW)
             elif ending == "abort":
                 inbox.finish(applied, id, "ignored")
-            elif id in turn.over_budget:
+            elif id in turn.refused_for("chain-budget"):
                 inbox.halt(applied, id)
-            elif id in lacking:
+            elif id in turn.refused_for("assignment-capacity"):
                 inbox.defer(id, wants_slot=True)
             elif ending == "give-way":
                 inbox.send_back(id, "retrying", NOW)
             else:
                 inbox.finish(applied, id, "handled")
+        items = [applied.after.admissions[id] for id in turn.items]
+        world.oracle(LedgerOracle).end_turn(bot, items, finished=ending == "finish")
         if ending == "abort":
             self.open[bot] = ExpectedTurn(turn.id, [], recovery=False, aborted=True)
         else:
             del self.open[bot]
+
+
+def _in_order(db: DatabaseState, ids: list[int]) -> list[int]:
+    """These items, with a provider's messages in its own order among themselves."""
+    events = {id: db.events[db.admissions[id].event] for id in ids}
+    outside = [id for id, event in events.items() if event.placed and event.kind == "message"]
+    placed = iter(sorted(outside, key=lambda id: events[id].placed))
+    return [next(placed) if id in outside else id for id in ids]
+
+
+def _note_refusal(applied: AppliedJob, turn: ExpectedTurn, code: str) -> None:
+    cause = turn.cause_of(applied)
+    for id in _items_for(applied, turn, cause and cause.root) or [row.id for row in turn.seen(applied.before)]:
+        turn.refused = sorted({*turn.refused, (id, code, applied.action, _aim(applied))})
+
+
+def _served(applied: AppliedJob, turn: ExpectedTurn, root: int | None) -> list[int]:
+    """The items for which a call stands in for work that was refused."""
+    db, given, seen = applied.after, applied.arguments, turn.seen(applied.before)
+    if applied.action in ("send_dm", "channel_send"):
+        sent = db.events[number(applied.result.id)]
+        delegates = applied.action == "send_dm" and all(sent.hops > db.events[row.event].hops for row in seen)
+        if not delegates and sent.conversation != db.events[root].conversation:
+            return []
+    elif applied.action == "reply" and given["to"] == f"e{root}":
+        own = [row.id for row in seen if row.root == root]
+        return own if len(own) == 1 else []
+    return [] if given.get("mode") == "context-update" else _items_for(applied, turn, root)
+
+
+def _items_for(applied: AppliedJob, turn: ExpectedTurn, root: int | None) -> list[int]:
+    given, seen = applied.arguments, turn.seen(applied.before)
+    return (
+        [row.id for row in seen if f"e{row.event}" in map(given.get, ("cause", "answer_to", "to"))]
+        or [row.id for row in seen if f"s{row.session}" == given.get("session_id")]
+        or [row.id for row in seen if row.root == root]
+    )
+
+
+def _aim(applied: AppliedJob) -> str:
+    return str(applied.arguments.get("session_id") or [value for value in applied.arguments.values() if value])
