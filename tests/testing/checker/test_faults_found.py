@@ -24,7 +24,9 @@ TRACES = {
         "dm ada; accept ada; dm ada; step ada; reply ada m2; decide ada m2 handled; finish ada; hear ada; hear ada;"
         " crash; restart; prune stopped"
     ),
-    "a renewal between turns is not filed under the last story": "dm ada; accept ada; finish ada; hear_all ada; renew ada",
+    "a renewal between turns is not filed under the last story": (
+        "dm ada; accept ada; finish ada; hear_all ada; renew ada"
+    ),
 }
 
 

@@ -58,6 +58,11 @@ class InboxOracle(Oracle):
             return
         if job.work == "kernel.decide" and job.args[1][0] in "il":
             self._decide(applied, world, job.args[1], job.args[2])
+        # A report takes the place of the ask that it closes. Otherwise the ask is gone before any notice comes.
+        closed = [ask for old, ask in applied.changed("asks") if old and old.state == "open" != ask.state]
+        is_reported = any(event.kind in ("ask", "report") for event in applied.events)
+        for ask in () if is_reported else closed:
+            self._close_ask(applied, ask)
         rings = job.work in ("timers.ring", "kernel.wake_all") and world.host_works
         for event in applied.events:
             if rings:  # An application's timer made this event, perhaps before those of some items rang.
@@ -72,9 +77,8 @@ class InboxOracle(Oracle):
             self._elapse(self.items, now)
         for row in applied.moved("assignments", "idle", "error", "stopped"):
             self._release(row.id)
-        for old, ask in applied.changed("asks"):
-            if old and old.state == "open" != ask.state:
-                self._close_ask(applied, ask)
+        for ask in closed if is_reported else ():
+            self._close_ask(applied, ask)
         for old, intent in applied.changed("intents"):
             if old and old.state == "uncertain" and intent.state == "pending":
                 self._retract(applied, intent.bot, intent.notice, own=False)
