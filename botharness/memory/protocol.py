@@ -26,12 +26,17 @@ class Caller:
     """The actor behind a call to Memory, with its access and its cause. With `access` None, every call is refused.
 
     A mutation that repeats an earlier `key` of the same actor returns the first result and commits nothing.
+
+    `conversation` confines the caller to the common files, which it only reads, and to its own folder,
+    `conversations/<conversation>/`. The empty string is the scope of system events, which has no folder and may
+    change the common files. Neither may change the persona. With None, the caller is not confined.
     """
 
     actor: Actor
     access: MemoryAccess | None = field(kw_only=True, converter=as_given)
     cause: str | None = field(default=None, kw_only=True)
     key: str | None = field(default=None, kw_only=True)
+    conversation: str | None = field(default=None, kw_only=True)
 
 
 @frozen
