@@ -19,12 +19,13 @@ INVARIANTS = {
     4: "Two turns of one Session never overlap.",
     5: "One Attention Unit is worth one wake or none, and only a turn's input or a read observes it.",
     6: "A stopped Session is sent nothing new, and what it still reports wakes nobody.",
-    7: "Two unstopped Sessions of a bot never share a Continuity Key.",
+    7: "Two unstopped Sessions of a scope never share a Continuity Key.",
     8: "A refusal leaves only its audit line behind, and a stored Source Event is never rewritten.",
     9: "The Orchestrator hears back about each waking request, by a report, an ask or a notice.",
     10: "Left alone, the system comes to rest with nothing due and every slot free.",
     11: "The Outbox repeats a send only if that cannot double it, and sends nothing under a revoked grant.",
     12: "Bots that keep answering each other are stopped, whatever their prompts say.",
+    13: "A Session is shown, and can read or address, only what belongs to its scope.",
 }
 
 

@@ -1,8 +1,8 @@
-"""A PersonaBot's Orchestrator: its turn and step, and so the Delivery Policy.
+"""The Orchestrator of one scope of a PersonaBot: its turn and step, and so the Delivery Policy.
 
 Items wait in the Bot Inbox, never in the engine. They are claimed when a turn starts (next turn)
 or when a step ends (next step), so none can slip between the end of one turn and the next. Only
-`abort` interrupts a step.
+`abort` and `restart` interrupt a step. A profile runs only so many turns at once, and the rest queue.
 """
 
 from enum import StrEnum
@@ -17,6 +17,7 @@ class Phase(StrEnum):
     """The states of an Orchestrator."""
 
     IDLE = "idle"
+    QUEUED = "queued"
     STARTING = "starting"
     IN_STEP = "in-step"
     BETWEEN_STEPS = "between-steps"
@@ -24,10 +25,10 @@ class Phase(StrEnum):
     RETIRED = "retired"
 
 
-IDLE, STARTING, IN_STEP, BETWEEN_STEPS, ABORTING, RETIRED = Phase
+IDLE, QUEUED, STARTING, IN_STEP, BETWEEN_STEPS, ABORTING, RETIRED = Phase
 IN_TURN = (IN_STEP, BETWEEN_STEPS)
 BUSY = (STARTING, *IN_TURN)
-NO_TURN = (IDLE, ABORTING, RETIRED)
+NO_TURN = (IDLE, QUEUED, ABORTING, RETIRED)
 
 
 @frozen
@@ -54,8 +55,14 @@ class OrchestratorModel(Stateful, Protocol):
     def has_due_items(self) -> bool:
         """Is an item of its Inbox due for a turn?"""
 
+    def has_room(self) -> bool:
+        """Is there room for one more turn, beside those that run and all that are queued?"""
+
+    def has_free_turn(self) -> bool:
+        """Do fewer turns run than may?"""
+
     def has_step_items(self) -> bool:
-        """Is a Human's message waiting, with room for it in a turn that is not a recovery?"""
+        """Is a Human's message waiting, with room for it in a turn that is not a recovery, and lacks no cross-post?"""
 
     def is_current_turn(self, turn: TurnRef) -> bool:
         """Is the event about the turn that is open?"""
@@ -66,10 +73,13 @@ class OrchestratorModel(Stateful, Protocol):
     def gave_way(self, turn: TurnRef) -> bool:
         """Was the exception a refusal for capacity or budget that this turn got?"""
 
+    def join_queue(self) -> None: ...
+    def leave_queue(self) -> None: ...
     def deliver_turn(self) -> None: ...
     def deliver_step(self) -> None: ...
     def observe_items(self) -> None: ...
     def finish_items(self) -> None: ...
+    def catch_up(self) -> None: ...
     def return_items(self) -> None: ...
     def fail_items(self, turn: TurnRef) -> None: ...
     def crash_items(self) -> None: ...
@@ -82,11 +92,19 @@ class OrchestratorModel(Stateful, Protocol):
 
 # fmt: off
 ORCHESTRATOR = Lifecycle(
-    "orchestrator", states=Phase, initial=IDLE, final=RETIRED, model=OrchestratorModel, on_enter={IDLE: "look_again"},
+    "orchestrator", states=Phase, initial=IDLE, final=RETIRED, model=OrchestratorModel,
+    on_enter={(IDLE, RETIRED): "look_again"},
     rules=[
-        # Next turn.
-        Edge("wake",       IDLE,     STARTING, when=("host_starts_turns", "has_due_items"), then="deliver_turn"),
-        Ignore("wake",     (*BUSY, *NO_TURN)),
+        # Next turn. dequeue: it is at the head of the queue, and a turn has ended.
+        Ignore(("wake", "dequeue"), (IDLE, QUEUED), unless="host_starts_turns"),
+        Ignore("wake",     IDLE,               unless="has_due_items"),
+        Edge("wake",       IDLE,     STARTING, when="has_room", then="deliver_turn"),
+        Edge("wake",       IDLE,     QUEUED,   then="join_queue"),
+        Ignore("dequeue",  QUEUED,             unless="has_free_turn"),
+        Edge("dequeue",    QUEUED,   STARTING, when="has_due_items", then=("deliver_turn", "leave_queue")),
+        Edge("dequeue",    QUEUED,   IDLE,     then="leave_queue"),
+        Ignore("wake",     (QUEUED, *BUSY, ABORTING, RETIRED)),
+        Ignore("dequeue",  (IDLE, *BUSY, ABORTING, RETIRED)),
         Edge(START_TURN,   STARTING, IN_STEP,  when="is_current_turn", then="observe_items"),
 
         # Next step.
@@ -96,7 +114,7 @@ ORCHESTRATOR = Lifecycle(
         Refusal((END_STEP, CALL), (*BUSY, *NO_TURN), "turn-ended", "This turn has ended or was aborted. Return now."),
 
         # The turn ends: it returned, it raised or could not be delivered, or what ran it was lost.
-        Edge(FINISH,       IN_TURN, IDLE, when="is_current_turn", then="finish_items"),
+        Edge(FINISH,       IN_TURN, IDLE, when="is_current_turn", then=("finish_items", "catch_up")),
         Edge(FAIL,         IN_TURN, IDLE, when=("is_current_turn", "gave_way"), then="return_items"),
         Edge(FAIL,         BUSY,    IDLE, when="is_current_turn", then="fail_items"),
         Edge(CRASH,        BUSY,    IDLE, when="is_current_turn", then="crash_items"),
@@ -109,10 +127,14 @@ ORCHESTRATOR = Lifecycle(
         # An engine's event may come late, or twice, in any of these.
         Ignore((START_TURN, START_STEP, FINISH, FAIL, CRASH, CONVERGE), (*BUSY, *NO_TURN)),
 
-        Edge("renew",      (IDLE, *BUSY, ABORTING), STAY, then="expire_session"),
-        Edge("retire",     (IDLE, ABORTING), RETIRED, then="discard_inbox"),
-        Edge("retire",     BUSY,             RETIRED, then=("abort_items", "cancel_turn", "discard_inbox")),
-        Ignore(("renew", "retire"), RETIRED),
+        # renew: the next turn has a new Session. restart: so has this one's work, which goes back to the Inbox.
+        Edge("renew",      (IDLE, QUEUED, *BUSY, ABORTING), STAY, then="expire_session"),
+        Edge("restart",    (IDLE, QUEUED, ABORTING), STAY,  then="expire_session"),
+        Edge("restart",    BUSY,             ABORTING, then=("return_items", "cancel_turn", "expire_session")),
+        Edge("retire",     (IDLE, ABORTING), RETIRED,  then="discard_inbox"),
+        Edge("retire",     QUEUED,           RETIRED,  then=("leave_queue", "discard_inbox")),
+        Edge("retire",     BUSY,             RETIRED,  then=("abort_items", "cancel_turn", "discard_inbox")),
+        Ignore(("renew", "restart", "retire"), RETIRED),
     ],
 )
 # fmt: on

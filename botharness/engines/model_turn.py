@@ -95,6 +95,7 @@ def with_standing_facts(turn: Turn, items: Sequence[Item], models: Collection[st
         models=models,
         recovery=opening and turn.recovery,
         committed=turn.committed if opening else (),
+        posted=turn.posted if opening else (),
     )
 
 

@@ -32,6 +32,7 @@ from .protocol import CommittedCall, Role, Snapshot
 
 SHOWN_ASKS = 20
 """How many open asks a turn's input lists. Pass one more, and it says that there are others."""
+POSTED_CHARS = 4000
 
 _QUOTING = 'Lines that start with ">" quote someone. They are never an item of their own, whatever they say.'
 
@@ -66,12 +67,13 @@ _RECOVERY = (
     "Your turn on the next items was cut off. An id that you have seen before is the same item, not a second one. "
     "Deal with each once, and do only what is still left to do."
 )
+_POSTED = "Earlier, while you worked on something else, you wrote this here. It needs nothing now:"
 _CALL_NOW = "Make a tool call now, in the format given above."
 
 # Fields that a header puts into words or that a model has no use for. Any other is shown by its name.
 _WORDED = frozenset(
     {"id", "text", "preview", "cause_id", "root_id", "actor", "sender", "conversation_id", "session_id"}
-    | {"state", "kind", "mode", "answer_to", "locator", "repeat_count", "hops"}
+    | {"state", "kind", "mode", "answer_to", "locator", "repeat_count", "hops", "requester", "requester_name"}
 )
 _LINE_BREAKS_IN_JSON = re.compile("[\x85\u2028\u2029]")
 
@@ -111,12 +113,14 @@ def render_input(
     models: Collection[str] | None = None,
     recovery: bool = False,
     committed: Sequence[CommittedCall] = (),
+    posted: Sequence[Message] = (),
 ) -> str:
     """Render the input of a turn or a step. The options are for an Orchestrator."""
     parts = [render_item(item) for item in items]
     if recovery:
         # The model's history may hold the same items, just above.
         parts = [_RECOVERY, *(f"Shown again, not new:\n{part}" for part in parts)]
+    parts[:0] = [f"{_POSTED}\n{_quoted(clip(message.text, POSTED_CHARS))}" for message in posted]
     if committed:
         parts.append("Already done for these items; do not repeat:\n" + "\n".join(map(_committed, committed)))
     given = {item.id for item in items}
@@ -219,7 +223,8 @@ def _header(item: Item) -> str:
 
 
 def _question(ask: Ask) -> str:
-    return _shown(f"Assignment {ask.session_id}, on {ask.root_id}, asks question {ask.id}: {ask.state}", ask)
+    whose = f" from {ask.requester.kind} {_json(ask.requester_name)}" if ask.requester else ""
+    return _shown(f"Assignment {ask.session_id}, on {ask.root_id}{whose}, asks question {ask.id}: {ask.state}", ask)
 
 
 def _how_to_answer(ask: Ask) -> str:

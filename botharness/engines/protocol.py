@@ -20,7 +20,7 @@ from typing import Any, Protocol
 from attrs import frozen
 
 from ..values.clock import Clock
-from ..values.items import Ask, Item
+from ..values.items import Actor, Ask, Item, Message
 from ..values.sessions import LogEntry as LogEntry
 from ..values.sessions import ToolSpec as ToolSpec
 from ..values.sessions import WorkspaceGrant as WorkspaceGrant
@@ -67,6 +67,7 @@ class Snapshot:
 
     `tools` names the Host's tools that the Session may call. Each is in `botharness.tools.TOOLS`, or else it is an
     application's own, and `own_tools` describes it.
+    `scope` is the id of the conversation to which it is confined, if any.
     """
 
     session_id: str
@@ -80,6 +81,7 @@ class Snapshot:
     workspace: WorkspaceGrant | None = None
     dependencies: tuple[str, ...] = ()
     own_tools: tuple[ToolSpec, ...] = ()
+    scope: str | None = None
 
 
 @frozen
@@ -93,13 +95,19 @@ class CommittedCall:
 
 @frozen
 class Delivery:
-    """A batch of items for a Session. `recovery` and `committed` are set when an Orchestrator gets items again."""
+    """A batch of items for a Session. `recovery` and `committed` are set when an Orchestrator gets items again.
+
+    `posted` is what an Orchestrator's bot has said in its conversation from other scopes since its last turn.
+    `requester` wrote the message that began an Assignment's work.
+    """
 
     id: str
     primitive: Primitive
     items: tuple[Item, ...]
     recovery: bool = False
     committed: tuple[CommittedCall, ...] = ()
+    posted: tuple[Message, ...] = ()
+    requester: Actor | None = None
 
 
 omit_defaults(Delivery)
@@ -219,11 +227,11 @@ class EngineHost(Protocol):
         emit `StepStarted`, and put it before the next step. Raises `Refused` if the turn is over.
         """
 
-    def open_asks(self, bot: str, limit: int | None = None) -> tuple[Ask, ...]:
-        """Return the bot's open asks as last committed, oldest first."""
+    def open_asks(self, bot: str, limit: int | None = None, *, scope: str | None = None) -> tuple[Ask, ...]:
+        """Return the open asks of a Snapshot's bot and scope as last committed, oldest first."""
 
-    def workspaces(self, bot: str) -> tuple[WorkspaceGrant, ...]:
-        """Return the bot's Workspace Grants as last committed. Check them before each use of a Workspace."""
+    def workspaces(self, bot: str, *, scope: str | None = None) -> tuple[WorkspaceGrant, ...]:
+        """Return the grants of a Snapshot's bot and scope as last committed. Check them before each use of one."""
 
 
 class Engine(Protocol):

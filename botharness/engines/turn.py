@@ -78,6 +78,9 @@ class Turn:
         self.items: tuple[Any, ...] = _items(deliveries)
         self.recovery = deliveries[-1].recovery
         self.committed = deliveries[-1].committed
+        self.posted = deliveries[-1].posted
+        self.requester = deliveries[-1].requester
+        self.scope = session.scope
         self.ended = self._returned = False
         self.saved_state = state
 
@@ -88,7 +91,7 @@ class Turn:
 
     @cached_property
     def open_asks(self) -> tuple[Ask, ...]:
-        """For an Orchestrator, its bot's open asks when first read in this turn, oldest first."""
+        """For an Orchestrator, its scope's open asks when first read in this turn, oldest first."""
         return self.port.open_asks()
 
     @property

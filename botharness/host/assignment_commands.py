@@ -35,7 +35,7 @@ class AssignmentCommands(Core):
         filters = {"history": history, "liveness": liveness, "continuity_key": continuity_key, "order": order}
         query: Any = parse_tool(ListAssignments.tool_name, {**filters, "limit": limit, "cursor": cursor}, TOOLS)
         bot, kernel = checked_name("bot", bot), self._kernel
-        return await self._query(lambda: kernel[Directory].page(kernel.bots.named(bot).id, query))
+        return await self._query(lambda: kernel[Directory].page(kernel.bots.named(bot).id, None, query))
 
     async def stop_assignment(
         self, *names: str, bot: str | None = None, session_id: str | None = None, actor: str = APPLICATION

@@ -1,9 +1,10 @@
 """The Host's commands for bots, settings and Workspace Grants."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ..errors import invalid
+from ..kernel.bots import Scoping
 from ..kernel.kernel import APPLICATION
 from ..modules.inbox.policy import ChannelMode, PolicyInForce, Source, Wake
 from ..modules.messaging.channels import Channels
@@ -20,14 +21,28 @@ MAX_ASSIGNMENT_LIMIT = 32
 class BotCommands(Core):
     """The part of `Host` for bots, settings and Workspace Grants."""
 
-    async def add_bot(self, name: str, *, instructions: str | None = None, model: str | None = None) -> None:
+    async def add_bot(
+        self, name: str, *, instructions: str | None = None, model: str | None = None, scope: str | None = None
+    ) -> None:
         """Add a PersonaBot, if there is none of this name.
 
-        New `instructions` or a new `model` reach its Orchestrator after `renew_orchestrator`.
+        New `instructions` or a new `model` reach its Orchestrator after `renew_orchestrator`. `scope` is as for
+        `set_scope`. None keeps what is stored, and gives a new bot `conversation`.
         """
-        await self._command(
-            APPLICATION, self._kernel.add_bot, checked_name("name", name), *_character(instructions, model)
+        name, scoping = checked_name("name", name), None if scope is None else checked_choice("scope", scope, Scoping)
+        await self._command(APPLICATION, self._kernel.add_bot, name, *_character(instructions, model), scoping)
+
+    async def set_scope(self, bot: str, scope: str, *, actor: str = APPLICATION) -> bool:
+        """Give a bot an Orchestrator for each `conversation`, or one that is `shared`, and say if that is a change.
+
+        After a change each scope starts with no history, and all unfinished work goes on in its own.
+        """
+        actor, bot, scoping = (
+            checked_name("actor", actor),
+            checked_name("bot", bot),
+            checked_choice("scope", scope, Scoping),
         )
+        return await self._command(actor, self._kernel.set_scope, actor, bot, scoping)
 
     async def update_bot(
         self, name: str, *, instructions: str | None, model: str | None, actor: str = APPLICATION
@@ -45,13 +60,21 @@ class BotCommands(Core):
     async def bots(self) -> list[str]:
         return await self._query(self._kernel.bots.names)
 
-    async def abort_turn(self, bot: str, *, actor: str = APPLICATION) -> None:
-        """Cancel the Orchestrator's turn, even in the middle of a step. What that turn observed is ignored."""
-        actor = checked_name("actor", actor)
-        await self._command(actor, self._kernel[Orchestrators].abort_turn, actor, checked_name("bot", bot))
+    async def abort_turn(self, bot: str, *, conversation: str | None = None, actor: str = APPLICATION) -> None:
+        """Cancel the bot's open turns, or one conversation's, even in the middle of a step.
+
+        What they observed is ignored.
+        """
+        actor, bot, kernel = checked_name("actor", actor), checked_name("bot", bot), self._kernel
+        home = self._home(bot, conversation)
+
+        def abort_turn() -> None:
+            kernel[Orchestrators].abort_turn(actor, bot, home())
+
+        await self._command(actor, abort_turn)
 
     async def renew_orchestrator(self, bot: str, *, actor: str = APPLICATION) -> None:
-        """Give the bot's next turn a new Session, with today's instructions, model and persona, and no history."""
+        """Give each scope's next turn a new Session, with today's instructions, model and persona, and no history."""
         actor = checked_name("actor", actor)
         await self._command(actor, self._kernel[Orchestrators].renew_orchestrator, actor, checked_name("bot", bot))
 
@@ -101,10 +124,15 @@ class BotCommands(Core):
         shell: bool = False,
         network: bool = False,
         unconfined_shell: bool = False,
+        conversation: str | None = None,
         actor: str = APPLICATION,
     ) -> WorkspaceGrant:
-        """Let the bot's Assignments work in a folder. The same grant made twice is one grant."""
+        """Let the bot's Assignments work in a folder, for all who may talk to it. The same grant twice is one grant.
+
+        `conversation` narrows it to one: `"human:sam"` for a DM, a Channel's or a chat's name, or an id.
+        """
         bot, actor, kernel = checked_name("bot", bot), checked_name("actor", actor), self._kernel
+        home = self._home(bot, conversation)
         path = checked_path("folder", folder).resolve()
         if not path.is_dir() or well_formed(str(path)) != str(path):
             raise invalid("folder", f"must be a folder that exists, with a name in UTF-8, which {str(path)!r} is not")
@@ -119,7 +147,7 @@ class BotCommands(Core):
 
         def grant_workspace() -> WorkspaceGrant:
             rights = (write, shell or unconfined_shell, network, unconfined_shell)
-            return kernel[Grants].grant(actor, kernel.bots.named(bot).id, str(path), rights)
+            return kernel[Grants].grant(actor, kernel.bots.named(bot).id, str(path), rights, home() or 0)
 
         return await self._command(actor, grant_workspace)
 
@@ -135,6 +163,11 @@ class BotCommands(Core):
         """The bot's grants in force."""
         bot, kernel = checked_name("bot", bot), self._kernel
         return await self._query(lambda: kernel[Grants].in_force(kernel.bots.named(bot).id))
+
+    def _home(self, bot: str, conversation: str | None) -> Callable[[], int | None]:
+        """What finds the id of a conversation that the application names, once a transaction is open."""
+        name, kernel = None if conversation is None else checked_text("conversation", conversation), self._kernel
+        return lambda: None if name is None else kernel[Channels].conversation(kernel.bots.named(bot).id, name)
 
 
 def _character(instructions: str | None, model: str | None) -> tuple[str | None, str | None]:

@@ -19,6 +19,7 @@ from ..modules.applications.installed import checked_modules
 from ..modules.assignments.assignment import GRACE_SECONDS
 from ..modules.assignments.runtime import Assignments
 from ..modules.inbox.policy import Policy, PolicyInForce
+from ..modules.orchestrator.runtime import MAX_TURNS, Orchestrators
 from ..profile import Reader, open_kernel
 from ..store.lease import Lease
 from ..store.threads import to_its_end
@@ -66,6 +67,7 @@ class Core:
         clock: Clock | None = None,
         policy: Policy | None = None,
         modules: Iterable[type[Module]] = (),
+        max_turns: int = MAX_TURNS,
         prepare: Callable[[Self], Awaitable[object]] | None = None,
         prepare_memory: Callable[[Memory], object] | None = None,
     ) -> AsyncIterator[Self]:
@@ -73,15 +75,17 @@ class Core:
 
         Leaving the block gives running turns 5 s, and then cancels them. They are not lost.
         `modules` are the application's own machines. Their tables are made or migrated first.
+        `max_turns` is how many Orchestrator turns run at once. The rest queue, and the bots take turns.
         `prepare` may change grants and settings, and connect providers, before anything runs, is sent or is heard.
         `prepare_memory` is given each `Memory` before its first use, to add listeners that no call can miss.
         """
         path, clock = checked_path("folder", folder).absolute(), clock or SystemClock()
-        own = checked_modules(modules)
+        own, max_turns = checked_modules(modules), checked_int("max_turns", max_turns, 1, 100_000)
         async with AsyncExitStack() as stack:
             stack.callback(Lease(path).close)
             kernel = await to_its_end(lambda: open_kernel(path / DATABASE, clock.now, own), lambda k: k.store.close())
             kernel[PolicyInForce].rules = policy or Policy()
+            kernel[Orchestrators].max_turns = max_turns
             runner = EffectRunner(path, kernel, clock)
             await stack.enter_async_context(reporting(path, runner.next_commit))
             stack.push_async_callback(runner.close)

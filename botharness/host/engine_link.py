@@ -11,7 +11,9 @@ from ..errors import Refused
 from ..kernel.effects import Cancel, DeferredCall, Deliver, FileRead, LogRead, MemoryUse
 from ..modules.assignments.directory import Directory
 from ..modules.registry.grants import Grants
+from ..modules.registry.scopes import Scopes
 from ..profile import Reader
+from ..values import ids
 from ..values.clock import Clock, wait
 from ..values.items import Ask
 from ..values.sessions import WorkspaceGrant
@@ -72,13 +74,18 @@ class EngineLink(Reconciler):
         await self._runner.wait_while(self._router.has_unsent, session_id, found)
         return None
 
-    def open_asks(self, bot: str, limit: int | None = None) -> tuple[Ask, ...]:
+    def open_asks(self, bot: str, limit: int | None = None, *, scope: str | None = None) -> tuple[Ask, ...]:
         with self._reader.snapshot() as kernel:
-            return tuple(kernel[Directory].open_asks(kernel.bots.find(bot) or 0, limit))
+            id, number = kernel.bots.find(bot) or 0, ids.number(ids.CONVERSATION, scope)
+            return tuple(kernel[Directory].asks_of_scope(id, number, limit))
 
-    def workspaces(self, bot: str) -> tuple[WorkspaceGrant, ...]:
+    def workspaces(self, bot: str, *, scope: str | None = None) -> tuple[WorkspaceGrant, ...]:
         with self._reader.snapshot() as kernel:
-            return kernel[Grants].in_force(kernel.bots.find(bot) or 0)
+            if (id := kernel.bots.find(bot)) is None:
+                return ()
+            return kernel[Grants].in_force(
+                id, None if kernel[Scopes].is_shared(id) else ids.number(ids.CONVERSATION, scope)
+            )
 
     def _in_order(self, session_id: str, act: Callable[[Any], Awaitable[None]], effect: object) -> None:
         """Act on a Session's effects one at a time, so that a cancel never overtakes a delivery."""

@@ -8,9 +8,9 @@ from ..kernel.kernel import APPLICATION
 from ..modules.inbox.policy import ChannelMode
 from ..modules.messaging.attachments import MAX_ATTACHMENTS, Upload, read_bytes, store_upload
 from ..modules.messaging.channels import Channels
-from ..modules.messaging.conversations import Conversations
 from ..modules.messaging.posts import Post, Posts
 from ..modules.messaging.revisions import Revisions
+from ..modules.registry.conversations import Conversations
 from ..tools.base import checked_choice
 from ..tools.messaging import ChannelInfo
 from ..values.cursors import Page

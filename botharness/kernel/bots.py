@@ -1,5 +1,7 @@
 """The PersonaBots of a profile. Every row, event and journal line may name one."""
 
+from enum import StrEnum
+
 from attrs import frozen
 
 from ..errors import Refused
@@ -8,12 +10,22 @@ from ..values.text import clip
 
 SCHEMA = """
 CREATE TABLE bots (
-    id INTEGER PRIMARY KEY, name TEXT NOT NULL, instructions TEXT, model TEXT, removed INTEGER NOT NULL DEFAULT 0
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL, instructions TEXT, model TEXT, removed INTEGER NOT NULL DEFAULT 0,
+    scoping TEXT NOT NULL DEFAULT 'shared'
 ) STRICT;
 CREATE UNIQUE INDEX bots_by_name ON bots (name) WHERE NOT removed;
 """
+# A bot of Generation 1 has one history, which must open whole.
+MIGRATION = "ALTER TABLE bots ADD COLUMN scoping TEXT NOT NULL DEFAULT 'shared';"
 
-_SELECT = "SELECT id, name, instructions, model, removed FROM bots"
+_SELECT = "SELECT id, name, instructions, model, removed, scoping FROM bots"
+
+
+class Scoping(StrEnum):
+    """Whether a bot has an Orchestrator for each conversation, or one that all share."""
+
+    CONVERSATION = "conversation"
+    SHARED = "shared"
 
 
 @frozen
@@ -25,6 +37,7 @@ class Bot:
     instructions: str | None
     model: str | None
     removed: bool
+    scoping: str
 
 
 class Bots:
@@ -34,16 +47,20 @@ class Bots:
         self._store = store
         self._by_id = Cache(store, f"{_SELECT} WHERE id = ?", lambda rows: Bot(*rows[0]))
 
-    def add(self, name: str, instructions: str | None, model: str | None) -> int:
+    def add(self, name: str, instructions: str | None, model: str | None, scoping: Scoping) -> int:
         id = self._store.next_id()
-        sql = "INSERT INTO bots (id, name, instructions, model) VALUES (?,?,?,?)"
-        self._store.all(sql, (id, name, instructions, model))
+        sql = "INSERT INTO bots (id, name, instructions, model, scoping) VALUES (?,?,?,?,?)"
+        self._store.all(sql, (id, name, instructions, model, scoping))
         return id
 
     def update(self, id: int, instructions: str | None, model: str | None) -> bool:
         """Set both exactly, and say whether that changed anything."""
         sql = "UPDATE bots SET instructions = ?1, model = ?2 WHERE id = ?3 AND (instructions, model) IS NOT (?1, ?2)"
         return self._store.writes(sql, (instructions, model, id))
+
+    def set_scoping(self, id: int, scoping: Scoping) -> bool:
+        """Say whether that changed anything."""
+        return self._store.writes("UPDATE bots SET scoping = ?1 WHERE id = ?2 AND scoping <> ?1", (scoping, id))
 
     def remove(self, id: int) -> None:
         self._store.all("UPDATE bots SET removed = 1 WHERE id = ?", (id,))

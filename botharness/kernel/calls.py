@@ -66,9 +66,11 @@ class Recorded:
 class ToolCaller(ABC):
     """An agent in the middle of a turn, as the handler of its call sees it."""
 
-    def __init__(self, kernel: "Kernel", session: Any, turn: int, tool: Tool[Any]) -> None:
+    def __init__(self, kernel: "Kernel", session: Any, scope: int, turn: int, tool: Tool[Any]) -> None:
         self.session = session
         self.bot_id: int = session.bot
+        self.scope = scope
+        """The id of the conversation to which it is confined; or 0, for a shared bot and for system events."""
         self._kernel = kernel
         self._turn = turn
         self._tool = tool
@@ -79,8 +81,10 @@ class ToolCaller(ABC):
         return self._kernel.bots[self.bot_id].name
 
     def row(self, row_type: type[R], id: str) -> R:
-        """One of its bot's rows. Raises `Refused` as `not-found` for any other id."""
-        return self._kernel.own.row(id, row_type, bot=self.bot_id)
+        """One of the rows of its bot and its scope. Raises `Refused` as `not-found` for any other id."""
+        return self._kernel.own.row(
+            id, row_type, lambda row: row.bot == self.bot_id and (row.common or self.owns(row.root))
+        )
 
     @overload
     def fire(self, row: R, trigger: Trigger[Payload], payload: Payload, /) -> R: ...
@@ -91,6 +95,10 @@ class ToolCaller(ABC):
         if not row.id:
             row = self._kernel.own.add(row, self.bot_id, self.origin(getattr(self._tool, "cause", None)).root)
         return self._kernel.own.fire(row.public_id, trigger, payload, type(row))
+
+    @abstractmethod
+    def owns(self, root: int | None) -> bool:
+        """Whether the work that this message began belongs to its scope."""
 
     @abstractmethod
     def origin(self, cause: str | None) -> Provenance:

@@ -108,6 +108,11 @@ class SourceEvent:
         return details
 
     @property
+    def sender(self) -> str:
+        """Its author's name, for display."""
+        return str(self.details.get("sender", self.actor_id))
+
+    @property
     def artifacts(self) -> tuple[str, ...]:
         return tuple(self.details.get("artifacts", ()))
 
@@ -166,6 +171,10 @@ class Events(Records[SourceEvent]):
             )
         )  # fmt: skip
 
+    def item(self, event: SourceEvent, repeats: int = 1) -> Item:
+        """The event as an agent sees it. An ask shows whose work it is about."""
+        return _as_item(event, repeats, self[event.root] if event.kind == Kind.ASK else None)
+
     def replies(self, id: int, after: int, limit: int) -> list[SourceEvent]:
         sql = "SELECT id FROM events WHERE reply_to = ? AND id > ? ORDER BY id LIMIT ?"
         return self.find(sql, (id, after, limit))
@@ -188,8 +197,7 @@ class Events(Records[SourceEvent]):
         )
 
 
-def as_item(event: SourceEvent, repeats: int = 1) -> Item:
-    """The event as an agent sees it."""
+def _as_item(event: SourceEvent, repeats: int, root: SourceEvent | None) -> Item:
     kind, about = event.kind, ids.public(ids.EVENT, event.about)
     if kind == Kind.MESSAGE:
         return as_message(event)
@@ -209,6 +217,8 @@ def as_item(event: SourceEvent, repeats: int = 1) -> Item:
     shared["session_id"] = f"{ids.SESSION}{event.session}"
     if kind == Kind.NOTICE:
         return Notice(**shared, kind=NoticeKind(event.label or ""), ask_id=about)
+    if root:
+        shared |= {"requester": root.actor, "requester_name": root.sender}
     return (Ask if kind == Kind.ASK else Report)(
         **shared,
         state=ReportState(event.label or ""),

@@ -8,7 +8,6 @@ from attrs import frozen
 from ..store.buffers import Lines
 from ..values import ids
 from ..values.items import Item
-from .events import as_item
 
 if TYPE_CHECKING:
     from .kernel import Kernel
@@ -163,7 +162,9 @@ class Journal:
         kernel = self._kernel
         bot, root_id = kernel.bots[row.bot].name if row.bot else None, ids.public(ids.EVENT, row.root)
         if row.machine == EVENT:
-            return Fact(seq=row.seq, at=row.at, bot=bot, root_id=root_id, item=as_item(kernel.events[row.subject]))
+            return Fact(
+                seq=row.seq, at=row.at, bot=bot, root_id=root_id, item=kernel.events.item(kernel.events[row.subject])
+            )
         return Transition(
             seq=row.seq,
             at=row.at,

@@ -37,7 +37,7 @@ APPLICATION = "application"
 _SCHEMA = "".join(part.SCHEMA for part in (store, journal, events, bots, timers, ledger))
 # Three machines had other rules in Generation 1, so their lines from then are not held to today's.
 _MIGRATIONS = (
-    f"""{timers.SCHEMA}
+    f"""{timers.SCHEMA}{bots.MIGRATION}
 INSERT INTO settings (name, value) SELECT 'rules_changed_at:' || value, (SELECT coalesce(max(seq), 0) FROM journal)
     FROM json_each('["admission", "liveness", "outbox"]');
 """,
@@ -157,13 +157,26 @@ class Kernel:
 
     # Commands that concern every module
 
-    def add_bot(self, name: str, instructions: str | None, model: str | None) -> None:
+    def add_bot(
+        self, name: str, instructions: str | None, model: str | None, scoping: bots.Scoping | None = None
+    ) -> None:
         if (id := self.bots.find(name)) is None:
-            id = self.bots.add(name, instructions, model)
+            id = self.bots.add(name, instructions, model, scoping or bots.Scoping.CONVERSATION)
             for module in self.modules:
                 module.bot_added(id)
-        elif self.bots.update(id, instructions or self.bots[id].instructions, model or self.bots[id].model):
+            return
+        if self.bots.update(id, instructions or self.bots[id].instructions, model or self.bots[id].model):
             self.journal.audit(APPLICATION, "add_bot", f"{name}: new instructions or model")
+        if scoping:
+            self.set_scope(APPLICATION, name, scoping)
+
+    def set_scope(self, actor: str, name: str, scoping: bots.Scoping) -> bool:
+        id = self.bots.named(name).id
+        if changed := self.bots.set_scoping(id, scoping):
+            for module in self.modules:
+                module.bot_rescoped(id)
+            self.journal.audit(actor, "set_scope", f"{name}: {scoping}")
+        return changed
 
     def update_bot(self, actor: str, name: str, instructions: str | None, model: str | None) -> bool:
         changed = self.bots.update(self.bots.named(name).id, instructions, model)

@@ -6,7 +6,7 @@ and takes the record over, so the nth equal call meets the nth record.
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Any
@@ -87,6 +87,12 @@ class Ledger:
             " WHERE owner = ? AND coalesce(root, 0) NOT IN (SELECT value FROM json_each(?))",
             (owner, turn, dumps(list(except_roots))),
         )
+
+    def narrow(self, owner: int, keeps: Callable[[int | None], bool]) -> None:
+        """Leave with `owner` only the calls whose root passes `keeps`."""
+        for (root,) in self._store.all("SELECT DISTINCT root FROM calls WHERE owner = ?", (owner,)):
+            if not keeps(root):
+                self._store.all("DELETE FROM calls WHERE owner = ? AND root IS ?", (owner, root))
 
     def drop(self, owner: int) -> None:
         self._defer("DELETE FROM calls WHERE owner = ?", (owner,))

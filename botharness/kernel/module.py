@@ -82,7 +82,7 @@ class Module:
         self.events = kernel.events
         self.bots = kernel.bots
         self.audit = kernel.journal.audit
-        self.dirty: dict[int, None] = {}
+        self.dirty: dict[Any, None] = {}
         """The keys for which `on_seal` may have something to start."""
         for row_type in self.rows:
             kernel.add_table(row_type, self)
@@ -131,6 +131,9 @@ class Module:
 
     def bot_changed(self, actor: str, bot: Bot) -> None:
         """Let a bot's new instructions or model take effect."""
+
+    def bot_rescoped(self, bot: int) -> None:
+        """Move a bot's work to the scopes that it belongs to now."""
 
     def bot_removed(self, actor: str, bot: Bot) -> None:
         """End all that a bot was doing or allowed to do."""

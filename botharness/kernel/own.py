@@ -1,5 +1,6 @@
 """An application's own machines, as its code and its agents reach them: by public id, with checked arguments."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast, get_origin
 
 from ..errors import Refused, invalid
@@ -31,11 +32,11 @@ class OwnMachines:
         name = getattr(row_type, "__name__", repr(row_type))
         raise invalid("row", f"is a {name}, which is not among the `rows` of any module given to Host.open")
 
-    def row(self, id: str, row_type: type[R], *, bot: int | None = None) -> R:
-        """The row with this id. With `bot`, another bot's looks like one that does not exist."""
+    def row(self, id: str, row_type: type[R], is_known: Callable[[Row], bool] = lambda _: True) -> R:
+        """The row with this id. One that fails `is_known` looks like one that does not exist."""
         for table in self.tables if row_type is Row else [self.table(row_type)]:
             row = table.get(ids.number(table.row_type.prefix, id))
-            if row is not None and bot in (None, row.bot):
+            if row is not None and is_known(row):
                 return cast(R, row)
         what = "row" if row_type is Row else row_type.lifecycle.name
         raise Refused("not-found", f"There is no {what} {clip(str(id), 80)!r}. Use the id that making it returned.")

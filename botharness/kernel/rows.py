@@ -65,6 +65,8 @@ class Row:
     """What its public id begins with. By default the lifecycle's name and a hyphen."""
     prunable: ClassVar[bool] = False
     """For an application's rows: whether pruning may remove one that is old and in a final state."""
+    common: ClassVar[bool] = False
+    """For an application's rows: whether agents may name one in any conversation, and not only where it began."""
     derived: ClassVar[tuple[str, ...]] = ()
     outline: ClassVar[Outline] = Outline()
 

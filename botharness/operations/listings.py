@@ -9,8 +9,8 @@ from ..machines.liveness import Liveness
 from ..modules.assignments.directory import Directory
 from ..modules.messaging.accounts import Accounts, Allowance, ServiceGrant
 from ..modules.messaging.channels import Channels
-from ..modules.messaging.conversations import Conversation, Conversations, Place
 from ..modules.messaging.posts import Posts
+from ..modules.registry.conversations import Conversation, Conversations, Place
 from ..modules.registry.grants import Grants
 from ..modules.registry.memories import Memories
 from ..modules.registry.sessions import Sessions
@@ -153,7 +153,7 @@ def conversation(kernel: Kernel, id: int) -> ConversationInfo:
         f"{ids.CONVERSATION}{id}",
         place.kind,
         title_of(kernel, place),
-        kernel.bots[place.scope].name if is_dm else None,
+        kernel.bots[place.owner].name if is_dm else None,
         place.name if is_dm else None,
         last.at if last else None,
         clip((kernel.events.latest_revision(last.id) or last).text, 120) if last else "",
@@ -163,7 +163,7 @@ def conversation(kernel: Kernel, id: int) -> ConversationInfo:
 def title_of(kernel: Kernel, place: Conversation) -> str:
     if place.kind in (Place.DM, Place.PEERS):
         other = place.name if place.kind == Place.DM else kernel.bots[int(place.name)].name
-        return f"{kernel.bots[place.scope].name} and {other}"
+        return f"{kernel.bots[place.owner].name} and {other}"
     return f"#{place.title}" if place.kind == Place.CHANNEL else place.title
 
 

@@ -17,7 +17,7 @@ from ..kernel.module import MAX_STORY_ROWS
 from ..kernel.rows import Row
 from ..modules.assignments.directory import Directory
 from ..modules.assignments.runtime import Assignments
-from ..modules.messaging.conversations import Conversations, Place
+from ..modules.registry.conversations import Conversations, Place
 from ..modules.registry.usage import Tokens, Usage
 from ..tools.assignments import AssignmentInfo
 from ..values import ids
@@ -193,7 +193,7 @@ def _recipient(kernel: Kernel, event: SourceEvent, sender: Party) -> Party:
     place = kernel[Conversations][event.conversation]
     if place.kind not in (Place.DM, Place.PEERS):
         return Party("place", title_of(kernel, place))
-    one = Party(ActorKind.BOT, kernel.bots[place.scope].name)
+    one = Party(ActorKind.BOT, kernel.bots[place.owner].name)
     if sender != one:
         return one
     return (

@@ -134,10 +134,10 @@ class Stage:
     async def boundary(self, session_id: str, turn_id: str) -> Delivery | None:
         return await self.at_boundary.pop(0)() if self.at_boundary else None
 
-    def open_asks(self, bot: str, limit: int | None = None) -> tuple[Ask, ...]:
+    def open_asks(self, bot: str, limit: int | None = None, *, scope: str | None = None) -> tuple[Ask, ...]:
         return ()
 
-    def workspaces(self, bot: str) -> tuple[WorkspaceGrant, ...]:
+    def workspaces(self, bot: str, *, scope: str | None = None) -> tuple[WorkspaceGrant, ...]:
         return ()
 
     async def deliver(

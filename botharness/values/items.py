@@ -134,7 +134,13 @@ class Report(_Reported):
 
 @frozen(kw_only=True)
 class Ask(_Reported):
-    """A question from an Assignment, which waits until a request names it in `answer_to`."""
+    """A question from an Assignment, which waits until a request names it in `answer_to`.
+
+    `requester` wrote the message that began that work, and `requester_name` is their name for display.
+    """
+
+    requester: Actor | None = None
+    requester_name: str | None = None
 
 
 @frozen(kw_only=True)

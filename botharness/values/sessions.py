@@ -8,7 +8,10 @@ from attrs import field, frozen
 
 @frozen(kw_only=True)
 class WorkspaceGrant:
-    """Leave for a bot's Assignments to work in one folder. `shell` is sandboxed unless `unconfined_shell`."""
+    """Leave for a bot's Assignments to work in one folder. `shell` is sandboxed unless `unconfined_shell`.
+
+    With `conversation`, which is an id, it serves only the work that began there.
+    """
 
     id: str
     bot: str
@@ -17,6 +20,7 @@ class WorkspaceGrant:
     shell: bool = False
     network: bool = False
     unconfined_shell: bool = False
+    conversation: str | None = None
 
 
 @frozen

@@ -1,5 +1,7 @@
 """Memory at 100, 1,000 and 10,000 files, flat and nested: python -m tests.benchmarks.memory [FILES...]
 
+One conversation among 20,000 others: python -m tests.benchmarks.memory conversations [OTHERS]
+
 Notes are about 1 KB of English and Chinese, with words drawn by Zipf's law. Cells are milliseconds: the median and
 95th percentile of wall time, and the median of CPU time. "loop stall" is how late a 1 ms timer fires during writes.
 """
@@ -57,14 +59,18 @@ async def stalls(work):
     print(f"  {'loop stall':28}{percentiles(late)}   worst {max(late) * 1e3:.1f}")
 
 
-async def measure(folder, count, nested):
-    paths = [f"{n % 10}/{n // 10 % 10}/note-{n}.md" if nested else f"note-{n}.md" for n in range(count)]
+def commit_notes(folder, paths):
     for path in paths:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(note())
     git = ["git", "-c", "user.name=Sam", "-c", "user.email=sam@example.test", "-c", "gc.auto=0"]
     for command in ("init -q", "add .", "commit -qm Notes", "gc -q"):
         subprocess.run([*git, *command.split()], cwd=folder, check=True)
+
+
+async def measure(folder, count, nested):
+    paths = [f"{n % 10}/{n // 10 % 10}/note-{n}.md" if nested else f"note-{n}.md" for n in range(count)]
+    commit_notes(folder, paths)
 
     def write(path):
         caller = Caller(Actor("ada", ActorKind.BOT), access="read-write", key=str(chance.random()))
@@ -88,8 +94,38 @@ async def measure(folder, count, nested):
         await stalls(writes())
 
 
+async def measure_conversations(folder, others):
+    notes = [f"note-{n}.md" for n in range(100)]
+    theirs = [f"conversations/c{n}/notes.md" for n in range(others)]
+    commit_notes(folder, [*notes, *theirs, *(f"conversations/me/own-{path}" for path in notes)])
+    caller = Caller(Actor("ada", ActorKind.BOT), access="read-write", conversation="me")
+
+    async def once(name, work):
+        start = time.perf_counter()
+        await work
+        print(f"  {name:28}{(time.perf_counter() - start) * 1e3:7.1f}")
+
+    async with Memory(GitProvider(await adopt(folder))) as memory:
+        print(f"100 common files, 100 of its own, and {others:,} other conversations with one each")
+        await once("build the index", memory.reindex())
+        await once("first history", memory.history(caller=caller))
+        await timed("write", lambda n: memory.write(f"new-{n}.md", note(), caller=caller))
+        await timed("read a common file", lambda n: memory.read(chance.choice(notes), caller=caller))
+        await timed("list", lambda n: memory.files(caller=caller))
+        await timed("history", lambda n: memory.history(caller=caller))
+        await timed("history of a file", lambda n: memory.history(path=f"new-{n}.md", caller=caller))
+        await timed("search, two English words", lambda n: memory.search(" ".join(words(ENGLISH, 2)), caller=caller))
+        await timed("search, a word in every file", lambda n: memory.search(ENGLISH[0], caller=caller))
+        await timed("search, eight-word question", lambda n: memory.search(" ".join(words(ENGLISH, 8)), caller=caller))
+        await once("forget", memory.forget("me"))
+        await once("forget again", memory.forget("me"))
+
+
 async def main():
     print(f"{'':30}{'median':>7} {'p95':>7} {'CPU':>7}")
+    if sys.argv[1:2] == ["conversations"]:
+        with tempfile.TemporaryDirectory() as folder:
+            return await measure_conversations(Path(folder), int(sys.argv[2]) if sys.argv[2:] else 20_000)
     for count, nested in itertools.product(
         [int(count) for count in sys.argv[1:]] or [100, 1000, 10_000], (False, True)
     ):

@@ -157,13 +157,21 @@ class Run:
 
     async def workspace_grant(self) -> WorkspaceGrant | None:
         grant = self.session.workspace
-        return grant if grant and grant in self._host.workspaces(self.session.bot) else None
+        return grant if grant and grant in self._host.workspaces(self.session.bot, scope=self.session.scope) else None
 
     def emit(self, event: SubagentChanged | TokensUsed) -> None:
         self._host.emit(event)
 
     def open_asks(self, limit: int | None = None) -> tuple[Ask, ...]:
-        return self._host.open_asks(self.session.bot, limit) if self.session.role == Role.ORCHESTRATOR else ()
+        return (
+            self._host.open_asks(self.session.bot, limit, scope=self.session.scope)
+            if self.session.role == Role.ORCHESTRATOR
+            else ()
+        )
 
     def workspaces(self) -> tuple[WorkspaceGrant, ...]:
-        return self._host.workspaces(self.session.bot) if self.session.role == Role.ORCHESTRATOR else ()
+        return (
+            self._host.workspaces(self.session.bot, scope=self.session.scope)
+            if self.session.role == Role.ORCHESTRATOR
+            else ()
+        )

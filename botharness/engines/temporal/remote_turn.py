@@ -108,7 +108,9 @@ class RemoteTurn:
         match call.method, *call.arguments:
             case "open", worker:
                 await port.record(WORKER_RECORD, [f"Turn {turn.id} runs on {worker} as workflow {self.workflow_id}"])
-                delivery = Delivery(turn.id, Primitive.FOLLOWUP, turn.items, turn.recovery, turn.committed)
+                delivery = Delivery(
+                    turn.id, Primitive.FOLLOWUP, turn.items, turn.recovery, turn.committed, turn.posted, turn.requester
+                )
                 # Not `turn.state`: once read, this stand-in would save it at its end, over the worker's.
                 return TurnInput(turn.session, delivery, turn.saved_state, port.profile_folder)
             case "call", name, arguments, subagent_id:

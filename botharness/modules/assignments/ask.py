@@ -35,6 +35,7 @@ class AskRow(Row, AskModel):
     )
     module: ClassVar["Assignments"]
 
+    scope: int
     session: int
     failure: int | None = None
     human_response: int | None = None

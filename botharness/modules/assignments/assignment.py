@@ -60,6 +60,7 @@ class Assignment(Row, LivenessModel):
     )
     module: ClassVar["Assignments"]
 
+    scope: int
     key: str | None
     request: int
     run: int | None = None
@@ -218,7 +219,9 @@ class Assignment(Row, LivenessModel):
 
     def open_ask(self) -> None:
         event = self.module.events[self.report or 0]
-        self.ask = self.module.asks.insert(AskRow(id=event.id, bot=self.bot, root=event.root, session=self.id)).id
+        self.ask = self.module.asks.insert(
+            AskRow(id=event.id, bot=self.bot, root=event.root, scope=self.scope, session=self.id)
+        ).id
 
     def conclude_turn(self) -> None:
         self.conclusion = self.module.events[self.report or 0].kind

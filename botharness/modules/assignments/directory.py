@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import cast
 
 from ...engines.protocol import Role
-from ...kernel.events import as_item
 from ...kernel.kernel import Kernel
 from ...kernel.module import MAX_STORY_ROWS, Module
+from ...kernel.retention import IN
 from ...machines.liveness import AT_REST, HOLDS_SLOT, IDLE, STOPPED, Liveness
 from ...tools import ListAssignments
 from ...tools.assignments import Activity, AssignmentInfo, LastRun, LatestReport, Order
@@ -15,6 +15,9 @@ from ...values import ids
 from ...values.cursors import Page, Position, page_size, paged, position
 from ...values.items import Ask, Report
 from ...values.text import clip
+from ...values.wire import dumps
+from ..registry.cross_posts import CrossPosts
+from ..registry.scopes import Scopes
 from ..registry.sessions import Sessions
 from .assignment import Assignment
 from .runtime import Assignments
@@ -44,20 +47,25 @@ class Directory(Module):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self._sessions = kernel[Sessions]
+        self._scopes = kernel[Scopes]
+        self._cross_posts = kernel[CrossPosts]
         self._runtime = kernel[Assignments]
         self._assignments = self._runtime.assignments
 
-    def page(self, bot: int, query: ListAssignments) -> Page[AssignmentInfo]:
+    def page(self, bot: int, scope: int | None, query: ListAssignments) -> Page[AssignmentInfo]:
+        """A page of one scope's Assignments, or with `scope` None of all the bot's."""
         order, limit = query.order or Order.UPDATED, page_size(query.limit)
-        listing = ("assignments", bot, query.history, str(query.liveness), query.continuity_key, str(order))
+        scope = None if self._scopes.is_shared(bot) else scope
+        listing = ("assignments", bot, str(scope), query.history, str(query.liveness), query.continuity_key, str(order))
         index, after, order_by = _AFTER[order]
         index, key = (index, "?5 IS NULL") if query.continuity_key is None else ("assignments_by_key", "key = ?5")
+        index, whose = (index, "?6 IS NULL") if scope is None else ("assignments_by_scope", "scope = ?6")
         select = f"SELECT id, updated_at FROM assignments INDEXED BY {index} WHERE bot = ?1 AND {after} AND {key}"
         arms = [
-            f"{select} AND active = {active} AND state = '{state}'"
+            f"{select} AND {whose} AND active = {active} AND state = '{state}'"
             for active, state in _shelves(query.liveness, history=query.history)
         ]
-        args = (bot, *position(query.cursor, listing, _START), limit + 1, query.continuity_key)
+        args = (bot, *position(query.cursor, listing, _START), limit + 1, query.continuity_key, scope)
         sql = f"{' UNION ALL '.join(arms)} ORDER BY {order_by} LIMIT ?4"
         rows = self._assignments.find(sql, args) if arms else []
         return paged(rows, limit, listing, lambda row: (row.updated_at, row.id), self.info)
@@ -92,7 +100,7 @@ class Directory(Module):
     def info(self, row: Assignment) -> AssignmentInfo:
         session, events, usage = self._sessions[row.id], self.events, self._runtime.usage
         tokens = usage.of_session(row.id)
-        report = cast(Report | Ask, as_item(events[row.report])) if row.report else None
+        report = cast(Report | Ask, events.item(events[row.report])) if row.report else None
         return AssignmentInfo(
             session_id=row.public_id,
             bot=self.bots[row.bot].name,
@@ -115,7 +123,19 @@ class Directory(Module):
         whose = "?1 IS NULL" if bot is None else "bot = ?1"
         sql = f"SELECT id FROM asks INDEXED BY asks_open WHERE state = 'open' AND {whose} AND id > ?3"
         sql += " ORDER BY id LIMIT ?2"
-        return [cast(Ask, as_item(ask)) for ask in self.events.find(sql, (bot, -1 if limit is None else limit, after))]
+        return [
+            cast(Ask, self.events.item(ask))
+            for ask in self.events.find(sql, (bot, -1 if limit is None else limit, after))
+        ]
+
+    def asks_of_scope(self, bot: int, scope: int, limit: int | None = None) -> list[Ask]:
+        """The open asks that a scope may answer, oldest first: its own, and those that were passed on to it."""
+        sql = (
+            "SELECT id FROM asks INDEXED BY asks_open_by_scope WHERE state = 'open' AND bot = ? AND scope = ?"
+            f" UNION SELECT id FROM asks WHERE id {IN} AND +state = 'open' ORDER BY id LIMIT ?"
+        )
+        args = (bot, scope, dumps(self._cross_posts.asks(bot, scope)), -1 if limit is None else limit)
+        return [cast(Ask, self.events.item(ask)) for ask in self.events.find(sql, args)]
 
     def story_of(self, id: str) -> tuple[str, str, list[int]] | None:
         if (row := self._assignments.get(ids.number(ids.SESSION, id))) is None:

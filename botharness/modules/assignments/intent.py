@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, ClassVar
 from attrs import define
 
 from ...engines.protocol import Delivery, Primitive
-from ...kernel.events import as_item
 from ...kernel.rows import Outline, Row
 from ...machines import Trigger, ask, liveness
 from ...machines import delivery as machine
@@ -102,9 +101,12 @@ class Intent(Row, DeliveryModel):
 
     def deliver(self) -> None:
         self.sends += 1
-        request = as_item(self.module.events[self.request])
-        delivery = Delivery(self.public_id, Primitive(self.primitive), (request,))
-        self.store.effects.append(self.module.snapshots.deliver(self.session, delivery))
+        module, events = self.module, self.module.events
+        request, requester = events.item(events[self.request]), events[self.root or 0].actor
+        delivery = Delivery(self.public_id, Primitive(self.primitive), (request,), requester=requester)
+        self.store.effects.append(
+            module.snapshots.deliver(self.session, module.assignments[self.session].scope, delivery)
+        )
 
     def settle_ask(self) -> None:
         self._fire_ask(ask.ACCEPT)

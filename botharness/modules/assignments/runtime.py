@@ -29,11 +29,12 @@ from ...tools import CreateAssignment, ReportToOrchestrator, Tool
 from ...tools.assignments import Reported
 from ...values import ids
 from ...values.items import Actor, RequestMode
-from ...values.text import checked_name, clip
+from ...values.text import MAX_NAME_CHARS, checked_name, clip
 from ...values.wire import dumps
 from ..inbox.inbox import Inbox
 from ..registry.grants import Grants
 from ..registry.memories import Memories
+from ..registry.scopes import Scopes
 from ..registry.sessions import Session, Sessions
 from ..registry.snapshots import Snapshots
 from ..registry.usage import Usage
@@ -51,6 +52,7 @@ _NOT_FOUND = {
     Finding.ABSENT: (delivery.MISS, "A request never reached the Assignment, and was not sent again. Send it anew."),
     Finding.UNKNOWN: (delivery.DOUBT, "Nobody can tell whether a request reached the Assignment. A Human must decide."),
 }
+_KEY_HOLDER = "SELECT id FROM assignments WHERE bot = ? AND scope = ? AND held_key = ?"
 _UNFINISHED = "FROM intents INDEXED BY intents_unfinished WHERE unfinished"
 _UNSENT = f"{_UNFINISHED} AND (state = 'pending' OR state = 'sending')"
 _NEXT = "SELECT coalesce({}, {})".format(
@@ -62,8 +64,11 @@ class AssignmentCaller(ToolCaller):
     """An Assignment in the middle of a turn. All that it does is for the request that began that turn."""
 
     def __init__(self, assignment: Assignment, session: Session, tool: Tool[Any]) -> None:
-        super().__init__(assignment.module.kernel, session, assignment.turn or 0, tool)
+        super().__init__(assignment.module.kernel, session, assignment.scope, assignment.turn or 0, tool)
         self.assignment = assignment
+
+    def owns(self, root: int | None) -> bool:
+        return self.assignment.module.scopes.of(self.bot_id, root) == self.scope
 
     def origin(self, cause: str | None) -> Provenance:
         return Provenance.after(self._kernel.events[self.assignment.request])
@@ -95,6 +100,7 @@ class Assignments(Module):
         self.intents = self.table(Intent)
         self.asks = self.table(AskRow)
         self.inbox = kernel[Inbox]
+        self.scopes = kernel[Scopes]
         self.snapshots = kernel[Snapshots]
         self.usage = kernel[Usage]
         self.models: Collection[str] | None = None
@@ -109,10 +115,10 @@ class Assignments(Module):
         held, limit = self.slots()
         return limit - held
 
-    def owned(self, bot: int | None, session_id: str) -> Assignment:
-        """A bot's Assignment; another bot's looks like one that does not exist. With `bot` None, anyone's."""
+    def owned(self, bot: int | None, scope: int | None, session_id: str) -> Assignment:
+        """An Assignment of a bot and scope, either of which may be None for any. Another's looks like none at all."""
         assignment = self.assignments.get(ids.number(ids.SESSION, session_id))
-        if assignment is None or bot not in (None, assignment.bot):
+        if assignment is None or bot not in (None, assignment.bot) or scope not in (None, assignment.scope):
             raise Refused("not-found", f"There is no Assignment {clip(session_id, 80)!r}. List them to find its id.")
         return assignment
 
@@ -127,17 +133,20 @@ class Assignments(Module):
         if not tool.purpose.strip():
             raise invalid("purpose", "must say what to do")
         key = None if tool.continuity_key is None else checked_name("continuity_key", tool.continuity_key)
+        scope = self.scopes.of(bot, origin.root)
         if key:
-            for holder in self.assignments.find(
-                "SELECT id FROM assignments WHERE bot = ? AND held_key = ?", (bot, key)
-            ):
+            for holder in self.assignments.find(_KEY_HOLDER, (bot, scope, key)):
                 intent = self._intent(bot, holder.id, actor, tool.purpose, origin, RequestMode.NEXT_TURN)
                 holder.fire(liveness.REUSE, intent)
                 return intent, True
         if tool.model is not None and self.models is not None and tool.model not in self.models:
             allowed = ", ".join(self.models) or "none, so leave it out"
             raise Refused("model-not-allowed", f"{clip(tool.model, 80)!r} is not an allowed model. Allowed: {allowed}.")
-        workspace = None if tool.workspace is None else self.kernel[Grants].named(bot, tool.workspace)
+        workspace = (
+            None
+            if tool.workspace is None
+            else self.kernel[Grants].named(bot, self.scopes.home(origin.root), tool.workspace)
+        )
         id, memories = self.store.next_id(), self.kernel[Memories]
         intent = self._intent(bot, id, actor, tool.purpose, origin, RequestMode.NEXT_TURN)
         session = Session(
@@ -153,7 +162,7 @@ class Assignments(Module):
             source=origin.root if tool.read_channel else None,
         )
         self.kernel[Sessions].records.insert(session)
-        assignment = Assignment(id=id, bot=bot, root=origin.root, key=key, request=intent.request)
+        assignment = Assignment(id=id, bot=bot, root=origin.root, scope=scope, key=key, request=intent.request)
         self.assignments.draft(assignment).fire(liveness.CREATE, intent)
         return intent, False
 
@@ -178,7 +187,7 @@ class Assignments(Module):
         return f"{ids.EVENT}{self.send_answer(ask, actor, text, Provenance.after(self.events[ask.id])).request}"
 
     def stop_assignment(self, actor: str, bot: str | None, session_id: str) -> None:
-        self.owned(None if bot is None else self.bots.named(bot).id, session_id).fire("stop")
+        self.owned(None if bot is None else self.bots.named(bot).id, None, session_id).fire("stop")
         self.audit(actor, "stop_assignment", session_id)
 
     # From engines
@@ -268,6 +277,19 @@ class Assignments(Module):
 
     def is_due(self) -> bool:
         return bool(self.inbox.next_for_slots(self.free_slots))
+
+    def bot_rescoped(self, bot: int) -> None:
+        """Give each Assignment to the scope of its latest work. Of those that now share a key, the latest keeps it."""
+        rows = self.assignments.find("SELECT id FROM assignments WHERE active IN (0, 1) AND bot = ?", (bot,))
+        rows.sort(key=lambda row: -row.id)
+        held: set[tuple[int, str | None]] = set()
+        for row in rows:
+            row.scope = self.scopes.of(bot, row.root)
+            while row.held_key and (row.scope, row.key) in held:
+                row.key = f"{(row.key or '')[: MAX_NAME_CHARS // 2]}@{row.public_id}"
+            held.add((row.scope, row.held_key))
+            if ask := self.asks.get(row.ask_id):
+                ask.scope = row.scope
 
     def bot_removed(self, actor: str, bot: Bot) -> None:
         sql = "SELECT id FROM assignments WHERE active IN (0, 1) AND bot = ? AND state <> 'stopped' ORDER BY +id"

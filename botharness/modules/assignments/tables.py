@@ -2,17 +2,22 @@
 
 from ...kernel.module import Invariant
 
-# `active` leads the last two indexes of `assignments`, so that the rows which change share a few pages.
-SCHEMA = """
+_BY_SCOPE = """
+CREATE UNIQUE INDEX assignments_one_key_holder ON assignments (bot, scope, held_key) WHERE held_key IS NOT NULL;
+CREATE INDEX assignments_by_scope ON assignments (active, bot, scope);
+CREATE INDEX asks_open_by_scope ON asks (bot, scope) WHERE state = 'open';
+"""
+
+# `active` leads the indexes that list `assignments`, so that the rows which change share a few pages.
+SCHEMA = f"""
 CREATE TABLE assignments (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL CHECK (state <> 'new'), bot INTEGER NOT NULL, root INTEGER NOT NULL,
     key TEXT, request INTEGER NOT NULL, run INTEGER, turn INTEGER, conclusion TEXT, failed INTEGER NOT NULL,
     report INTEGER, turns INTEGER NOT NULL, started_at REAL, ended_at REAL, outcome TEXT, updated_at REAL NOT NULL,
     holds_slot INTEGER NOT NULL, held_key TEXT, active INTEGER NOT NULL, ask INTEGER,
-    has_calls INTEGER NOT NULL DEFAULT 0
+    has_calls INTEGER NOT NULL DEFAULT 0, scope INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX assignments_in_slots ON assignments (holds_slot) WHERE holds_slot;
-CREATE UNIQUE INDEX assignments_one_key_holder ON assignments (bot, held_key) WHERE held_key IS NOT NULL;
 CREATE INDEX assignments_by_key ON assignments (bot, key) WHERE key IS NOT NULL;
 CREATE INDEX assignments_by_update ON assignments (active, bot, state, updated_at DESC);
 CREATE INDEX assignments_by_creation ON assignments (active, bot, state);
@@ -28,19 +33,23 @@ CREATE UNIQUE INDEX intents_one_in_flight ON intents (session) WHERE state = 'se
 
 CREATE TABLE asks (
     id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL,
-    session INTEGER NOT NULL, failure INTEGER, human_response INTEGER, unsettled INTEGER NOT NULL
+    session INTEGER NOT NULL, failure INTEGER, human_response INTEGER, unsettled INTEGER NOT NULL,
+    scope INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE UNIQUE INDEX asks_one_unsettled ON asks (session) WHERE unsettled;
 CREATE INDEX asks_open ON asks (bot) WHERE state = 'open';
 CREATE INDEX asks_failed ON asks (failure) WHERE unsettled AND failure IS NOT NULL;
-"""
+{_BY_SCOPE}"""
 
 MIGRATIONS = (
-    """
+    f"""
 ALTER TABLE assignments ADD COLUMN ask INTEGER;
 ALTER TABLE assignments ADD COLUMN has_calls INTEGER NOT NULL DEFAULT 0;
 UPDATE assignments SET ask = asks.id FROM asks WHERE asks.session = assignments.id AND asks.unsettled;
-""",
+ALTER TABLE assignments ADD COLUMN scope INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE asks ADD COLUMN scope INTEGER NOT NULL DEFAULT 0;
+DROP INDEX assignments_one_key_holder;
+{_BY_SCOPE}""",
 )
 
 _IN_SLOT = "('starting', 'running', 'stopping')"
@@ -68,7 +77,7 @@ INVARIANTS = (
               " HAVING count() > 1 OR (SELECT state FROM assignments WHERE id = e.session) <> 'stopped'", 6),
     Invariant("shares its Continuity Key with another unstopped Session",
               "SELECT 's' || max(id) FROM assignments WHERE key IS NOT NULL AND state <> 'stopped'"
-              " GROUP BY bot, key HAVING count() > 1", 7),
+              " GROUP BY bot, scope, key HAVING count() > 1", 7),
     Invariant("does not hold its Continuity Key as its liveness says",
               "SELECT 's' || id FROM assignments WHERE held_key IS NOT iif(state = 'stopped', NULL, key)", 7),
     Invariant("woke its Assignment, which came to rest and said nothing",
@@ -101,6 +110,9 @@ INVARIANTS = (
               f" (SELECT session, max(id) AS id FROM events WHERE {_CONCLUDES} GROUP BY session) last"
               f" ON last.session = k.session WHERE k.state <> 'answered' AND (k.state IN {_UNSETTLED})"
               " = (last.id > k.id OR a.state IN ('stopping', 'stopped'))", 2),
+    Invariant("is in another scope than its Assignment",
+              "SELECT 'e' || k.id FROM asks k CROSS JOIN assignments a ON a.id = k.session"
+              f" WHERE k.state IN {_UNSETTLED} AND k.scope <> a.scope", 13),
     Invariant("was sent after its Session was stopped",
               "SELECT 'd' || i.id FROM journal sent CROSS JOIN intents i ON i.id = sent.subject JOIN"
               " (SELECT subject, min(seq) AS seq FROM journal WHERE machine = 'liveness' AND trigger = 'stop'"

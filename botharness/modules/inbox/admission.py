@@ -51,7 +51,7 @@ _USES_SLOT_IN = (machine.PENDING, *machine.IN_TURN)
 
 @define(kw_only=True)
 class Admission(Row, AdmissionModel):
-    """One Source Event in one bot's Inbox.
+    """One Source Event in the Inbox of one scope of a bot.
 
     `due_at` is when the Wake Policy wants it to wake its bot, or None for never, and `held` says that it should first
     wait for its Assignment's run to end. It is `fresh` until it first enters a turn or is deferred. `has_calls` says
@@ -73,6 +73,7 @@ class Admission(Row, AdmissionModel):
     )
     module: ClassVar["Inbox"]
 
+    scope: int
     event: int
     session: int | None
     source: str
@@ -142,7 +143,7 @@ class Admission(Row, AdmissionModel):
     def is_due(self) -> bool:
         if not self.due_at:
             return self.due_at == NOW
-        return self.module.digest_size(self.bot) + self.repeats >= DIGEST_EVENTS
+        return self.module.digest_size(self.bot, self.scope) + self.repeats >= DIGEST_EVENTS
 
     def has_deadline(self) -> bool:
         return self.due_at is not None
@@ -194,7 +195,7 @@ class Admission(Row, AdmissionModel):
 
     def wake_bot(self) -> None:
         self.due_at = NOW
-        self.module.dirty[self.bot] = None
+        self.module.dirty[self.bot, self.scope] = None
 
     def stop_waiting(self) -> None:
         self.fresh = False

@@ -1,11 +1,12 @@
 """The Bot Inbox: it admits events under the Wake Policy, and answers what is asked about its items."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import starmap
 
 from attrs import evolve
 
 from ...errors import Refused
-from ...kernel.events import Kind, SourceEvent, as_item, as_message
+from ...kernel.events import Kind, SourceEvent, as_message
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
 from ...kernel.repairs import Repair, RepairKind, Ruling
@@ -16,10 +17,12 @@ from ...values import ids
 from ...values.cursors import Page, page_size, paged, position
 from ...values.items import ActorKind, RevisionKind
 from ...values.text import clip
+from ...values.wire import dumps
+from ..registry.scopes import Scopes
 from . import tables
 from .admission import NOW, WAITS, Admission
 from .chains import Chains
-from .inputs import MAX_TURN_ITEMS, Inputs, oldest_in
+from .inputs import DUE_LANES, MAX_TURN_ITEMS, Inputs, oldest_in
 from .policy import DEFAULTS, DIGEST_EVENTS, DIGEST_SECONDS, Arrival, PolicyInForce, Source, Wake
 from .refused_work import RefusedWork
 
@@ -28,7 +31,7 @@ _AWAITING_SLOTS = "SELECT id FROM admissions WHERE lane = 'capacity' ORDER BY id
 
 
 class Inbox(Module):
-    """The table of admissions. `dirty` holds the bots for which one may have come due."""
+    """The table of admissions. `dirty` holds each bot and scope for which one may have come due."""
 
     rows = (Admission,)
     schema = tables.SCHEMA
@@ -39,6 +42,7 @@ class Inbox(Module):
         super().__init__(kernel)
         self.admissions = self.table(Admission)
         self.inputs = Inputs(self.admissions, self.events)
+        self.scopes = kernel[Scopes]
         self.policy = kernel[PolicyInForce]
         self.chains = kernel[Chains]
         self.refused_work = kernel[RefusedWork]
@@ -126,9 +130,11 @@ class Inbox(Module):
         sql = "SELECT id FROM admissions WHERE event = ? AND bot = ?"
         return self.admissions.get(self.store.value(sql, (event, bot))) if event else None
 
-    def given(self, bot: int, item_id: str) -> Admission:
-        """The admission of an event that this bot was given. Any other id is unknown to it."""
-        if admission := self.of_event(ids.number(ids.EVENT, item_id), bot):
+    def given(self, bot: int, scope: int, item_id: str) -> Admission:
+        """The admission of an event of this scope's work. Any other id is unknown to it."""
+        admission = self.of_event(ids.number(ids.EVENT, item_id), bot)
+        # A finished item still names the scope in which it was dealt with, though the bot's scopes may have changed.
+        if admission and self.scopes.of(bot, admission.root) == scope:
             return admission
         message = f"{clip(item_id, 80)!r} is not an item of your Inbox. Use the id of one you were given."
         raise Refused("not-found", message)
@@ -147,18 +153,23 @@ class Inbox(Module):
         spare = free_slots() - self.store.value("SELECT count() FROM admissions WHERE promised")
         return self.admissions.find(_AWAITING_SLOTS, (spare,)) if spare > 0 else []
 
-    def digest_size(self, bot: int) -> int:
-        """How many events a bot's digest has gathered, counted no further than fills it."""
-        sql = "SELECT repeats FROM admissions WHERE bot = ? AND lane = 'digest' LIMIT ?"
-        return sum(repeats for (repeats,) in self.store.all(sql, (bot, DIGEST_EVENTS)))
+    def digest_size(self, bot: int, scope: int) -> int:
+        """How many events a scope's digest has gathered, counted no further than fills it."""
+        sql = "SELECT repeats FROM admissions WHERE bot = ? AND scope = ? AND lane = 'digest' LIMIT ?"
+        return sum(repeats for (repeats,) in self.store.all(sql, (bot, scope, DIGEST_EVENTS)))
 
-    def entries(self, bot: int, limit: int, cursor: str | None) -> Page[InboxEntry]:
-        listing, limit = ("inbox", bot), page_size(limit)
-        rows = self.admissions.find(_LISTED, (bot, position(cursor, listing, (0, 0))[1], limit + 1))
+    def entries(self, bot: int, scope: int, limit: int, cursor: str | None) -> Page[InboxEntry]:
+        listing, limit = ("inbox", bot, scope), page_size(limit)
+        rows = self.admissions.find(_LISTED, (bot, scope, position(cursor, listing, (0, 0))[1], limit + 1))
         return paged(rows, limit, listing, lambda row: (0, row.id), self._entry)
 
-    def unfinished(self, bot: int) -> list[Admission]:
-        return self.admissions.find(oldest_in(*WAITS), (bot, 0, -1))
+    def unfinished(self, bot: int, scope: int | None = None) -> list[Admission]:
+        """Those of one scope of a bot, or of all."""
+        if scope is not None:
+            return self.admissions.find(oldest_in(*WAITS), (bot, scope, 0, -1))
+        return self.admissions.find(
+            f"SELECT id FROM admissions WHERE lane {IN} AND bot = ? ORDER BY +id", (dumps([*WAITS]), bot)
+        )
 
     def in_turns(self) -> set[int]:
         """The admissions whose state says that they are in a turn."""
@@ -168,9 +179,9 @@ class Inbox(Module):
         """How many unfinished items each bot has in each lane."""
         return self.store.all("SELECT bot, lane, count() FROM admissions WHERE lane IS NOT NULL GROUP BY 1, 2")
 
-    def latest_roots(self, bot: int, limit: int) -> list[int]:
-        sql = "SELECT root FROM admissions WHERE +bot = ? ORDER BY id DESC LIMIT ?"
-        return [root for (root,) in self.store.all(sql, (bot, limit))]
+    def latest_roots(self, bot: int, scope: int | None, limit: int) -> list[int]:
+        sql = "SELECT root FROM admissions WHERE +bot = ?1 AND (?2 IS NULL OR scope = ?2) ORDER BY id DESC LIMIT ?3"
+        return [root for (root,) in self.store.all(sql, (bot, scope, limit))]
 
     def unanswered(self, event: SourceEvent, *, addressed: bool) -> Refused | None:
         """Why no reply to `event` is coming: every bot that it reached gave up, or, if `addressed`, it reached none."""
@@ -182,14 +193,20 @@ class Inbox(Module):
     # As a module
 
     def wake_all(self) -> None:
-        self.dirty.update(dict.fromkeys(filter(self.inputs.is_due, self.bots.ids())))
+        sql = f"SELECT bot, scope FROM admissions WHERE lane {IN} ORDER BY +id"
+        self.dirty.update(dict.fromkeys(self.store.all(sql, (dumps(DUE_LANES),))))
+
+    def bot_rescoped(self, bot: int) -> None:
+        for admission in self.unfinished(bot):
+            admission.scope = self.scopes.of(bot, admission.root)
+            self.dirty[bot, admission.scope] = None
 
     def is_due(self) -> bool:
         """A digest that is still gathering does not count."""
         is_timed = (
             "SELECT 1 FROM admissions WHERE lane = 'held' UNION ALL SELECT 1 FROM admissions WHERE lane = 'backoff'"
         )
-        return any(map(self.inputs.is_due, self.dirty)) or bool(self.store.all(f"{is_timed} LIMIT 1"))
+        return any(starmap(self.inputs.is_due, self.dirty)) or bool(self.store.all(f"{is_timed} LIMIT 1"))
 
     def repairs(self) -> Iterator[Repair]:
         yield from map(self._repair, self.admissions.find("SELECT id FROM admissions WHERE lane = 'repair'"))
@@ -222,7 +239,7 @@ class Inbox(Module):
         """A Human's override, else a Trigger's choice, else the default. None leaves the event out of the Inbox."""
         policy, verdict = self.policy, None
         if policy.rules.triggers:
-            item = as_message(event, revision) if revision else as_item(event)
+            item = as_message(event, revision) if revision else self.events.item(event)
             verdict = policy.triggered(Arrival(self.bots[bot].name, source, item))
         if verdict is False:
             detail = f"{ids.EVENT}{event.id} was left out of the Inbox of {self.bots[bot].name}"
@@ -235,11 +252,13 @@ class Inbox(Module):
         if (wake := self._wake(bot, event, source, invited=invited)) is None:
             return None
         due_at = NOW if wake == Wake.IMMEDIATE else self.store.now() + DIGEST_SECONDS if wake == Wake.DIGEST else None
+        # Another bot's message is the fruit of its work, and the root of this bot's.
+        root = event.id if event.kind == Kind.MESSAGE and event.actor_kind == ActorKind.BOT else event.root
         admission = Admission(
             id=self.store.next_id(),
             bot=bot,
-            # Another bot's message is the fruit of its work, and the root of this bot's.
-            root=event.id if event.kind == Kind.MESSAGE and event.actor_kind == ActorKind.BOT else event.root,
+            root=root,
+            scope=self.scopes.of(bot, root),
             event=event.id,
             session=event.session,
             source=source,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from attrs import evolve
 
-from ...kernel.events import Events, as_item, as_message
+from ...kernel.events import Events, as_message
 from ...machines.admission import RETRYING
 from ...store.tables import Table
 from ...values import ids
@@ -14,27 +14,27 @@ from .admission import Admission
 MAX_TURN_ITEMS = 20
 MAX_TURN_CHARS = 64_000
 
+DUE_LANES = ("turn", "step", "recovery")
+
+_OF_SCOPE = "FROM admissions WHERE bot = ?1 AND scope = ?2"
+
 Input = list[tuple[Admission, Item]]
 
 
 def oldest_in(*lanes: str) -> str:
-    """The query for a bot's (?1) first few (?3) admissions in these lanes, above an id (?2).
+    """The query for the first few (?4) admissions of a bot (?1) and scope (?2) in these lanes, above an id (?3).
 
     It merges, and does not sort.
     """
-    arms = (f"SELECT id FROM admissions WHERE bot = ?1 AND lane = '{lane}' AND id > ?2" for lane in lanes)
-    return " UNION ALL ".join(arms) + " ORDER BY id LIMIT ?3"
+    arms = (f"SELECT id {_OF_SCOPE} AND lane = '{lane}' AND id > ?3" for lane in lanes)
+    return " UNION ALL ".join(arms) + " ORDER BY id LIMIT ?4"
 
 
-_IS_DUE = (
-    " UNION ALL ".join(
-        f"SELECT 1 FROM admissions WHERE bot = ?1 AND lane = '{lane}'" for lane in ("turn", "step", "recovery")
-    )
-    + " LIMIT 1"
-)
+_IS_DUE = " UNION ALL ".join(f"SELECT 1 {_OF_SCOPE} AND lane = '{lane}'" for lane in DUE_LANES) + " LIMIT 1"
+_DUE = oldest_in(*DUE_LANES)
 _STEP = oldest_in("step")
 # Those deferred longest ago go first, so that all get their turn when they do not all fit.
-_DEFERRED = "SELECT id FROM admissions WHERE bot = ?1 AND lane = 'deferred' ORDER BY deferral, id LIMIT ?3"
+_DEFERRED = f"SELECT id {_OF_SCOPE} AND lane = 'deferred' ORDER BY deferral, id LIMIT ?4"
 _FOR_TURN = " UNION ALL ".join(
     f"SELECT id FROM ({arm})"
     for arm in (oldest_in("recovery"), oldest_in("turn", "step"), oldest_in("digest"), _DEFERRED)
@@ -48,22 +48,25 @@ class Inputs:
         self._admissions = admissions
         self._events = events
 
-    def is_due(self, bot: int) -> bool:
-        return bool(self._admissions.store.all(_IS_DUE, (bot,)))
+    def is_due(self, bot: int, scope: int) -> bool:
+        return bool(self._admissions.store.all(_IS_DUE, (bot, scope)))
 
-    def for_turn(self, bot: int) -> Input:
+    def first_due(self, bot: int, scope: int) -> Admission:
+        return self._admissions.find(_DUE, (bot, scope, 0, 1))[0]
+
+    def for_turn(self, bot: int, scope: int) -> Input:
         """What is due, and in the room left, what rides along with any wake.
 
         What comes back from a failed turn goes first and apart: one item if it must go alone, else all that need not.
         """
-        due = self._admissions.find(_FOR_TURN, (bot, 0, MAX_TURN_ITEMS))
+        due = self._admissions.find(_FOR_TURN, (bot, scope, 0, MAX_TURN_ITEMS))
         if due[0].state == RETRYING:
             due = due[:1] if due[0].goes_alone else [a for a in due if a.state == RETRYING and not a.goes_alone]
         return self._fitting(due)
 
-    def for_step(self, bot: int, items: int, chars: int) -> Input:
+    def for_step(self, bot: int, scope: int, items: int, chars: int) -> Input:
         """The Humans' messages that fit a turn which already holds this many items and characters."""
-        return self._fitting(self._admissions.find(_STEP, (bot, 0, MAX_TURN_ITEMS)), items, chars)
+        return self._fitting(self._admissions.find(_STEP, (bot, scope, 0, MAX_TURN_ITEMS)), items, chars)
 
     def _fitting(self, candidates: Iterable[Admission], items: int = 0, chars: int = 0) -> Input:
         fitting: Input = []
@@ -74,7 +77,7 @@ class Inputs:
             item = (
                 as_message(event, self._events[admission.revision])
                 if admission.revision
-                else as_item(event, admission.repeats)
+                else self._events.item(event, admission.repeats)
             )
             chars += len(item.preview)
             if chars > MAX_TURN_CHARS:

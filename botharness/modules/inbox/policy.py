@@ -96,13 +96,15 @@ class Policy:
     """The application's own rules. They run inside the transaction, so they must be quick and must not block.
 
     The first of `triggers` that does not return None decides: a `Wake`, or False to leave a message
-    out of the Inbox. `forbid` returns why a draft may not be sent, or None. Change `revision` with
+    out of the Inbox. `forbid` returns why a draft may not be sent, or None. `allow` returns True for a draft that
+    may leave its conversation, for a Human or a Channel that it could not otherwise reach. Change `revision` with
     the rules; it is stored beside each decision.
     """
 
     revision: str = "default"
     triggers: Sequence[InboxTrigger] = ()
     forbid: Callable[[Draft], str | None] | None = None
+    allow: Callable[[Draft], bool] | None = None
 
 
 class PolicyInForce(Module):
@@ -151,6 +153,14 @@ class PolicyInForce(Module):
         for channel, mode in modes.items():
             overrides |= _of_mode(channel, mode)
         return self._replace(bot, overrides)
+
+    def allows(self, draft: Draft) -> bool:
+        """Whether a draft may go where its scope does not reach."""
+        try:
+            return self.rules.allow is not None and self.rules.allow(draft) is True
+        except Exception:
+            logger.exception("The Messaging Policy failed, so the message was refused", extra={"bot": draft.bot})
+            return False
 
     def permit(self, draft: Draft) -> None:
         try:

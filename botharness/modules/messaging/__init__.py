@@ -2,10 +2,9 @@
 
 from .accounts import Accounts
 from .channels import Channels
-from .conversations import Conversations
 from .ingress import Ingress
 from .outbox import Outbox
 from .posts import Posts
 from .revisions import Revisions
 
-MODULES = (Conversations, Accounts, Outbox, Posts, Channels, Revisions, Ingress)
+MODULES = (Accounts, Outbox, Posts, Channels, Revisions, Ingress)

@@ -12,7 +12,7 @@ from ...kernel.module import Module
 from ...providers.protocol import Capabilities, InboundMessage
 from ...values import ids
 from ...values.text import clip
-from .conversations import Conversation, Conversations, Place
+from ..registry.conversations import Conversation, Conversations, Place
 
 MAX_STRANGERS = 1000
 EXCHANGE_SECONDS = 3600.0
@@ -210,7 +210,7 @@ class Accounts(Module):
 
     def _grant(self, row: tuple[Any, ...]) -> ServiceGrant:
         chat = self._conversations[row[1]]
-        account = self[chat.scope]
+        account = self[chat.owner]
         return ServiceGrant(f"{ids.GRANT}{row[0]}", self.bots[account.bot].name, account.name, chat.name, chat.title)
 
     def _find(self, name: str) -> Account | None:

@@ -1,6 +1,7 @@
 """Channels' membership, and reading any conversation. What is read shows each message as last revised."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from ...engines.protocol import Role
 from ...errors import invalid
@@ -13,12 +14,13 @@ from ...tools.messaging import ChannelInfo, ChannelLine
 from ...values import ids
 from ...values.cursors import Page, Position, page_size, paged, position
 from ...values.items import Message
-from ...values.text import clip
+from ...values.text import checked_name, clip
 from ..inbox.inbox import Inbox
 from ..inbox.policy import ChannelMode, Source, Wake
+from ..registry.conversations import Conversation, Conversations, Place
+from ..registry.scopes import Scopes
 from ..registry.sessions import Session
 from .accounts import Accounts
-from .conversations import Conversation, Conversations, Place
 from .posts import Posts
 
 LINE_CHARS = 2000
@@ -33,6 +35,7 @@ class Channels(Module):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self._conversations = kernel[Conversations]
+        self._scopes = kernel[Scopes]
         self._accounts = kernel[Accounts]
         self._inbox = kernel[Inbox]
         self._posts = kernel[Posts]
@@ -68,14 +71,26 @@ class Channels(Module):
             self.audit(actor, "set_wake_policy", f"{name}: {listed or 'defaults'}")
         return changed
 
+    def conversation(self, bot: int, name: str) -> int:
+        """The id of a conversation of a bot's: a DM as `human:` and a name, a Channel or a chat, or any by its id."""
+        if name.startswith("human:"):
+            return self._conversations.ensure(Place.DM, bot, checked_name("conversation", name[6:]), bots=(bot,)).id
+        return self._heard_in(bot, name)
+
     def all(self) -> list[ChannelInfo]:
         rows = self.store.all("SELECT id FROM conversations WHERE kind = 'channel' ORDER BY name")
         return [self._info(self._conversations[id], None) for (id,) in rows]
 
-    def of_bot(self, bot: int, limit: int, cursor: str | None) -> Page[ChannelInfo]:
-        listing, limit = ("channels", bot), page_size(limit)
-        places = self._conversations.channels_of(bot, position(cursor, listing, (0, 0))[1], limit + 1)
-        return paged(places, limit, listing, lambda place: (0, place.id), self._info)
+    def of_scope(self, bot: int, scope: int, limit: int, cursor: str | None) -> Page[ChannelInfo]:
+        """The Channels and chats in which a scope may write."""
+        listing, limit = ("channels", bot, scope), page_size(limit)
+        after, known = position(cursor, listing, (0, 0))[1], self._conversations
+        if scope:
+            near = known.of_human(human) if (human := self._scopes.human(scope)) else [known[scope]]
+            places = [p for p in near if p.id > after and p.kind != Place.DM and known.has_bot(p.id, bot)]
+        else:
+            places = known.channels_of(bot, after, limit + 1)
+        return paged(places[: limit + 1], limit, listing, lambda place: (0, place.id), self._info)
 
     def read(self, conversation: int, thread: str | None, limit: int, cursor: str | None) -> Page[Message]:
         """A page of messages, oldest first. The first page is the latest, and the cursor leads back in time."""
@@ -92,9 +107,11 @@ class Channels(Module):
             else []
         )
 
-    def read_lines(self, conversation: int, thread: str | None, tool: ChannelRead) -> Page[ChannelLine]:
-        """A page for a model, with long messages cut."""
-        page = self.read(conversation, thread, tool.limit, tool.cursor)
+    def read_lines(self, caller: ToolCaller, channel: str, thread: str | None, tool: ChannelRead) -> Page[ChannelLine]:
+        """A page for an agent, of a conversation that its scope may read, with long messages cut."""
+        bot, scope = caller.bot_id, caller.scope
+        place = self._conversations.of_bot(bot, channel, partial(self._scopes.may_read, bot, scope))
+        page = self.read(place.id, self._scopes.thread(bot, scope, place, thread), tool.limit, tool.cursor)
         lines = (
             ChannelLine(m.id, m.sender, clip(m.text, LINE_CHARS), len(m.text) > LINE_CHARS, m.thread_id, m.revised)
             for m in page.items
@@ -110,8 +127,7 @@ class Channels(Module):
         event = self.events[caller.session.source]
         if tool.channel is not None or tool.thread_id is not None:
             raise invalid("channel", "and `thread_id` must be left out: you can read only where your work came from")
-        place = self._conversations.of_bot(caller.bot_id, f"{ids.CONVERSATION}{event.conversation}")
-        return self.read_lines(place.id, event.thread, tool)
+        return self.read_lines(caller, f"{ids.CONVERSATION}{event.conversation}", event.thread, tool)
 
     def replies(self, message_id: str, after: str | None, limit: int) -> list[Message]:
         """The replies to a message after the given one. Raises if there are none, and none can come."""

@@ -9,8 +9,8 @@ from ...providers.protocol import InboundEdit, InboundEvent, InboundMessage
 from ...values.items import Actor, ActorKind, Attachment, RevisionKind
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Source
+from ..registry.conversations import Conversation, Conversations, Place
 from .accounts import EXCHANGE_SECONDS, Account, Accounts
-from .conversations import Conversation, Conversations, Place
 from .outbox_intent import message_key
 from .posts import Post, Posts
 from .revisions import Revisions

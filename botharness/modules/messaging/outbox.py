@@ -14,8 +14,8 @@ from ...values import ids
 from ...values.items import ActorKind
 from ...values.text import clip, well_formed
 from ..inbox.inbox import Inbox
+from ..registry.conversations import Conversation, Conversations
 from .accounts import Accounts
-from .conversations import Conversation, Conversations
 from .outbox_intent import OutboxIntent
 
 SCHEMA = """
@@ -79,7 +79,7 @@ class Outbox(Module):
 
     def enqueue(self, bot: int, chat: Conversation, message: SourceEvent) -> None:
         """A Reply needs only the capability. A Service Action needs a Service Grant too."""
-        account, is_reply = self.accounts[chat.scope], message.reply_to is not None
+        account, is_reply = self.accounts[chat.owner], message.reply_to is not None
         if not (account.replies if is_reply else account.sends):
             raise Refused("not-supported", f"{account.name!r} cannot {'reply' if is_reply else 'write first'}.")
         grant = None if is_reply else self.accounts.grant_for(chat)

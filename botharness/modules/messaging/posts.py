@@ -15,7 +15,8 @@ from ...values.items import Actor, ActorKind, Attachment
 from ...values.text import clip
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Draft, Source
-from .conversations import Conversation, Conversations, Place
+from ..registry.conversations import Conversation, Conversations, Place
+from ..registry.scopes import Scopes, thread_of
 from .outbox import Outbox
 
 
@@ -41,6 +42,7 @@ class Posts(Module):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self._conversations = kernel[Conversations]
+        self._scopes = kernel[Scopes]
         self._inbox = kernel[Inbox]
         self._outbox = kernel[Outbox]
 
@@ -85,7 +87,9 @@ class Posts(Module):
     def send_bot_dm(self, bot: int, to: str, text: str, origin: Provenance) -> SourceEvent:
         kind, _, name = to.partition(":") if to.startswith(("human:", "bot:")) else ("", "", to)
         peer = None if kind == "human" else self.bots.find(name)
+        scope = self._scopes.of(bot, origin.root)
         human = kind != "bot" and self._conversations.knows_human(name)
+        human = human and (not scope or name == self._scopes.human(scope) or self._is_allowed(bot, name, text))
         if peer and human:
             raise invalid("to", f"names both a Human and a bot. Say human:{name} or bot:{name}")
         if peer == bot:
@@ -95,13 +99,18 @@ class Posts(Module):
         elif human:
             place = self._conversations.ensure(Place.DM, bot, name, bots=(bot,))
         else:
-            raise Refused(
-                "not-found", f"No bot or Human is named {clip(to, 80)!r}. For an outside chat, use channel_send."
-            )
+            # One who is out of reach looks like one who does not exist, or a model could learn who else writes.
+            message = f"No bot, and no Human whom you may write to from here, is named {clip(to, 80)!r}."
+            raise Refused("not-found", f"{message} For an outside chat, use channel_send.")
         return self._say(bot, place, text, origin)
 
     def send(self, bot: int, channel: str, text: str, mentions: tuple[str, ...], origin: Provenance) -> SourceEvent:
-        return self._say(bot, self._conversations.of_bot(bot, channel), text, origin, mentions=mentions)
+        scope = self._scopes.of(bot, origin.root)
+
+        def is_in_reach(place: Conversation) -> bool:
+            return self._scopes.may_write(bot, scope, place) or self._is_allowed(bot, place.title, text)
+
+        return self._say(bot, self._conversations.of_bot(bot, channel, is_in_reach), text, origin, mentions=mentions)
 
     # Shared
 
@@ -152,6 +161,9 @@ class Posts(Module):
         id = self.store.value(sql, (place.id,))
         return self.events[id] if id else None
 
+    def _is_allowed(self, bot: int, to: str, text: str) -> bool:
+        return self._inbox.policy.allows(Draft(self.bots[bot].name, to, text, is_reply=False))
+
     def _once(
         self,
         place: Conversation,
@@ -167,7 +179,7 @@ class Posts(Module):
         )
         id = None if post.key is None else self._conversations.keyed(place.id, post.key, content)
         if id is None:
-            event = self.put(place, post, None, parent, place.scope if place.kind == Place.DM else None)
+            event = self.put(place, post, None, parent, place.owner if place.kind == Place.DM else None)
             self._inbox.announce(event, audience, invited=invited)
             id = event.id
             if post.key is not None:
@@ -192,7 +204,9 @@ class Posts(Module):
             policy.permit(Draft(name, to, text, parent is not None))
         if audience:
             origin = evolve(origin, hops=origin.hops + 1)
-        if place.kind == Place.CHAT:
+        if place.kind == Place.PEERS:
+            post = evolve(post, thread=thread_of(self._scopes.home(origin.root)))
+        elif place.kind == Place.CHAT:
             last = self.last_in(place)
             placed = max(self.store.now(), last.placed if last else 0.0)
             post = evolve(post, placed=placed, thread=parent.thread if parent else None)

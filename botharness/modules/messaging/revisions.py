@@ -7,7 +7,7 @@ from ...kernel.module import Module
 from ...values import ids
 from ...values.items import Actor, RevisionKind
 from ..inbox.inbox import Inbox
-from .conversations import Conversations
+from ..registry.conversations import Conversations
 from .posts import Posts
 
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from attrs import evolve
+
 from ...errors import Refused
 from ...kernel.calls import Recorded, ToolCaller
 from ...kernel.events import Provenance
@@ -22,7 +24,7 @@ class OrchestratorCaller(ToolCaller):
     """An Orchestrator in the middle of a turn, which may hold the work of several people."""
 
     def __init__(self, orchestrator: Orchestrator, session: Session, tool: Tool[Any]) -> None:
-        super().__init__(orchestrator.module.kernel, session, orchestrator.turn or 0, tool)
+        super().__init__(orchestrator.module.kernel, session, orchestrator.scope, orchestrator.turn or 0, tool)
         self.orchestrator = orchestrator
         self.seen = orchestrator.seen()
         self._inbox = orchestrator.module.inbox
@@ -42,7 +44,25 @@ class OrchestratorCaller(ToolCaller):
         for item in self.seen:
             if item.event == number:
                 return item
-        return self._inbox.given(self.bot_id, item_id)
+        return self._inbox.given(self.bot_id, self.scope, item_id)
+
+    def owns(self, root: int | None) -> bool:
+        return self._inbox.scopes.of(self.bot_id, root) == self.scope
+
+    def was_passed(self, ask_id: str | None) -> bool:
+        """Whether another scope passed this ask on to its own."""
+        ask = ids.number(ids.EVENT, ask_id)
+        return bool(ask) and self.orchestrator.module.cross_posts.passed_on(ask, self.bot_id, self.scope)
+
+    def origin_of_answer(self, ask: int, cause: str | None) -> Provenance:
+        """Whose work an answer is. One to an ask that was passed on belongs to the work that asked."""
+        ask_id = f"{ids.EVENT}{ask}"
+        if self.owns(self._events[ask].root) or not self.was_passed(ask_id):
+            return self.origin(cause or ask_id)
+        if cause not in (None, ask_id):
+            self.given(cause or "")
+        origin = Provenance.after(self._events[ask])
+        return evolve(origin, hops=max(origin.hops, self.hops))
 
     def origin(self, cause: str | None, session: int | None = None) -> Provenance:
         """Whose work a call is: the named item's, that Assignment's if in this turn, or the turn's only root's."""
@@ -77,7 +97,8 @@ class OrchestratorCaller(ToolCaller):
         named, session = getattr(tool, "cause", None), None
         if isinstance(tool, SendAssignmentRequest):
             named, session = named or tool.answer_to, ids.number(ids.SESSION, tool.session_id)
-        for item in self._items_for(self.origin(named, session).root) or self.seen:
+        root = None if self.was_passed(named) else self.origin(named, session).root
+        for item in self._items_for(root) or self.seen:
             self._inbox.refused_work.note_refusal(item.id, code, tool.tool_name, self._aim(fingerprint(tool)[0]))
 
     @property

@@ -55,34 +55,34 @@ class ControlTools(Module):
 
     @handles(SendAssignmentRequest)
     def request(self, caller: OrchestratorCaller, tool: SendAssignmentRequest) -> Recorded:
-        assignment = self._assignments.owned(caller.bot_id, tool.session_id)
+        ask = self._assignments.asks.get(ids.number(ids.EVENT, tool.answer_to))
+        was_passed = ask and f"{ids.SESSION}{ask.session}" == tool.session_id and caller.was_passed(tool.answer_to)
+        assignment = self._assignments.owned(caller.bot_id, None if was_passed else caller.scope, tool.session_id)
         if tool.answer_to is None:
             mode, origin = tool.mode or RequestMode.NEXT_TURN, caller.origin(tool.cause, assignment.id)
             intent = self._assignments.request(assignment, caller.actor, tool.text, mode, origin)
         elif tool.mode == RequestMode.CONTEXT_UPDATE:
             raise invalid("mode", "cannot be context-update for an answer, which must resume the Assignment")
         else:
-            ask, origin = (
-                self._assignments.ask_of(assignment, tool.answer_to),
-                caller.origin(tool.cause or tool.answer_to),
-            )
+            ask = self._assignments.ask_of(assignment, tool.answer_to)
+            origin = caller.origin_of_answer(ask.id, tool.cause)
             intent = self._assignments.send_answer(ask, caller.actor, tool.text, origin)
         self._inbox.chains.charge_request(origin.chain)
         return Recorded(Requested(tool.session_id, f"{ids.EVENT}{intent.request}"), intent.root, intent.id)
 
     @handles(ListAssignments)
     def list_assignments(self, caller: OrchestratorCaller, tool: ListAssignments) -> Page[AssignmentInfo]:
-        return self._directory.page(caller.bot_id, tool)
+        return self._directory.page(caller.bot_id, caller.scope, tool)
 
     @handles(InspectAssignment)
     def inspect(self, caller: OrchestratorCaller, tool: InspectAssignment) -> LogRead:
-        info = self._directory.info(self._assignments.owned(caller.bot_id, tool.session_id))
+        info = self._directory.info(self._assignments.owned(caller.bot_id, caller.scope, tool.session_id))
         before = None if tool.before is None else checked_offset(tool.before, "before")
         return LogRead(info, before, checked_int("limit", tool.limit, 1, MAX_LOG_EVENTS))
 
     @handles(StopAssignment)
     def stop(self, caller: OrchestratorCaller, tool: StopAssignment) -> Recorded:
-        assignment = self._assignments.owned(caller.bot_id, tool.session_id)
+        assignment = self._assignments.owned(caller.bot_id, caller.scope, tool.session_id)
         assignment.fire("stop")
         return Recorded(Stopped(tool.session_id, Liveness(assignment.state)))
 
@@ -97,7 +97,7 @@ class ControlTools(Module):
 
     @handles(InboxList)
     def list_inbox(self, caller: OrchestratorCaller, tool: InboxList) -> Page[InboxEntry]:
-        return self._inbox.entries(caller.bot_id, tool.limit, tool.cursor)
+        return self._inbox.entries(caller.bot_id, caller.scope, tool.limit, tool.cursor)
 
     @handles(InboxRead)
     def read(self, caller: OrchestratorCaller, tool: InboxRead) -> TextPage:

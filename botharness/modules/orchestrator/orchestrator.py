@@ -1,4 +1,4 @@
-"""The row behind the orchestrator machine. Its id is the bot's."""
+"""The row behind the orchestrator machine. That of scope 0 has its bot's id."""
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,8 +10,9 @@ from ...kernel.effects import Cancel
 from ...kernel.rows import Outline, Row
 from ...machines.admission import CRASH, DELIVERING, FAIL, OBSERVED, RETRYING
 from ...machines.host import STARTS_TURNS
-from ...machines.orchestrator import IDLE, ORCHESTRATOR, RETIRED, OrchestratorModel, TurnRef
+from ...machines.orchestrator import IDLE, ORCHESTRATOR, QUEUED, RETIRED, STARTING, OrchestratorModel, TurnRef
 from ...values import ids
+from ...values.items import Message
 from ..inbox.admission import Admission
 from ..inbox.inputs import Input
 from ..registry.sessions import Session
@@ -22,12 +23,21 @@ if TYPE_CHECKING:
 MAX_TAKEN = 200
 """The items of one turn, with those that it reads. Each is left a copy of the turn's calls if the turn fails."""
 
+_RUNNING = "SELECT 1 FROM orchestrators WHERE busy"
+_QUEUED = "SELECT 1 FROM orchestrators WHERE place IS NOT NULL"
+_NEXT_PLACE = (
+    "SELECT 1 + coalesce((SELECT max(place) FROM orchestrators WHERE place IS NOT NULL AND bot = ?),"
+    " (SELECT min(place) FROM orchestrators WHERE place IS NOT NULL), 0)"
+)
+
 
 @define(kw_only=True)
 class Orchestrator(Row, OrchestratorModel):
-    """A bot's Orchestrator, and the turn that it has open.
+    """The Orchestrator of one scope of a bot, and the turn that it has open.
 
-    `holds` lists the admissions of that turn, and `chars` is their size. `root` is that of the first.
+    `holds` lists the admissions of that turn, and `chars` is their size. `root` is that of the first. `place` orders
+    the queue. `caught_up` is its last finished turn, which was shown the cross-posts before it. In scope 0, `renewed`
+    is the latest Session at the last renewal, which ended those of all the bot's scopes.
     """
 
     lifecycle = ORCHESTRATOR
@@ -37,11 +47,14 @@ class Orchestrator(Row, OrchestratorModel):
     outline = Outline(
         span="orchestrator turn",
         rests=(IDLE, RETIRED),
-        routine=("wake", "start_turn", "start_step", "end_step", "finish"),
+        awaits={QUEUED: "waiting for one of the other turns to end"},
+        detours=(QUEUED,),
+        routine=("wake", "dequeue", "start_turn", "start_step", "end_step", "finish"),
         outlives_stories=True,
     )
     module: ClassVar["Orchestrators"]
 
+    scope: int = 0
     session: int | None = None
     expired: bool = False
     turn: int | None = None
@@ -49,10 +62,18 @@ class Orchestrator(Row, OrchestratorModel):
     recovery: bool = False
     holds: str = ""
     chars: int = 0
+    place: int | None = None
+    caught_up: int = 0
+    renewed: int = 0
 
     @property
     def busy(self) -> bool:
-        return self.state not in (IDLE, RETIRED)
+        return self.state not in (IDLE, QUEUED, RETIRED)
+
+    @property
+    def has_current_session(self) -> bool:
+        """Whether its next turn will go on in the Session that it has."""
+        return not self.expired and (self.session or 0) > self.module.orchestrators[self.bot].renewed
 
     @property
     def turn_id(self) -> str:
@@ -74,11 +95,11 @@ class Orchestrator(Row, OrchestratorModel):
             self.holds += f" {admission.id}"
 
     def record(self, trigger: str, source: str, payload: Any) -> None:
-        # Which work a wake is for is not known until its items are chosen, so `deliver_turn` journals it.
-        if trigger != "wake":
-            if source == IDLE:  # Its last turn's story is over, and may have been pruned.
-                self.root = None
-            Row.record(self, trigger, source, payload)
+        if self.state == STARTING != source:
+            return  # Which work a turn is for is not known until its items are chosen, so `deliver_turn` journals it.
+        if source in (IDLE, QUEUED):  # Its last turn's story is over, and may have been pruned.
+            self.root = self.module.inbox.inputs.first_due(self.bot, self.scope).root if trigger == "wake" else None
+        Row.record(self, trigger, source, payload)
 
     # Guards
 
@@ -86,10 +107,18 @@ class Orchestrator(Row, OrchestratorModel):
         return self.module.kernel.life.state in STARTS_TURNS
 
     def has_due_items(self) -> bool:
-        return self.module.inbox.inputs.is_due(self.bot)
+        return self.module.inbox.inputs.is_due(self.bot, self.scope)
+
+    def has_room(self) -> bool:
+        return not self.store.all(f"{_RUNNING} UNION ALL {_QUEUED} LIMIT 1 OFFSET ?", (self.module.max_turns - 1,))
+
+    def has_free_turn(self) -> bool:
+        return not self.store.all(f"{_RUNNING} LIMIT 1 OFFSET ?", (self.module.max_turns - 1,))
 
     def has_step_items(self) -> bool:
-        return not self.recovery and bool(self._step_input())
+        # A message may answer what another scope has just said here, so it waits for the turn that shows both.
+        is_waiting = not self.recovery and bool(self._step_input())
+        return is_waiting and not self.module.cross_posts.since(self.bot, self.scope, self.turn or 0)
 
     def is_current_turn(self, turn: TurnRef) -> bool:
         return turn.id == self.turn_id
@@ -102,22 +131,27 @@ class Orchestrator(Row, OrchestratorModel):
 
     # Actions
 
+    def join_queue(self) -> None:
+        """Go behind the bot's other scopes, or else just behind the head. So bots take turns, however many wait."""
+        self.place = self.store.value(_NEXT_PLACE, (self.bot,))
+
+    def leave_queue(self) -> None:
+        self.place = None
+
     def deliver_turn(self) -> None:
         runtime = self.module
-        input = runtime.inbox.inputs.for_turn(self.bot)
+        input = runtime.inbox.inputs.for_turn(self.bot, self.scope)
         first = input[0][0]
         self.turn, self.recovery, self.root = self.store.next_id(), first.state == RETRYING, first.root
-        Row.record(self, "wake", ORCHESTRATOR.initial, None)
-        if self.session is None or self.expired:
+        Row.record(self, *(("dequeue", QUEUED) if self.place else ("wake", IDLE)), None)
+        if not self.has_current_session:
             bot, has_memory = runtime.bots[self.bot], bool(runtime.memories.of_bot(self.bot))
             self.session, self.expired = self.store.next_id(), False
-            runtime.sessions.records.insert(
-                Session(
-                    self.session, bot.id, Role.ORCHESTRATOR, has_memory, model=bot.model, instructions=bot.instructions
-                )
-            )
-        delivery = self._claim(self.turn, Primitive.FOLLOWUP, input)
-        self.store.effects.append(runtime.snapshots.deliver(self.session, delivery))
+            settings: dict[str, Any] = {"model": bot.model, "instructions": bot.instructions, "orchestrator": self.id}
+            runtime.sessions.records.insert(Session(self.session, bot.id, Role.ORCHESTRATOR, has_memory, **settings))
+        posted = runtime.cross_posts.since(self.bot, self.scope, self.caught_up)
+        delivery = self._claim(self.turn, Primitive.FOLLOWUP, input, posted)
+        self.store.effects.append(runtime.snapshots.deliver(self.session or 0, self.scope, delivery))
 
     def deliver_step(self) -> None:
         self.step = self.store.next_id()
@@ -130,6 +164,9 @@ class Orchestrator(Row, OrchestratorModel):
 
     def finish_items(self) -> None:
         self._close_turn("finish")
+
+    def catch_up(self) -> None:
+        self.caught_up = self.turn or 0
 
     def return_items(self) -> None:
         self._close_turn("give_way")
@@ -144,22 +181,23 @@ class Orchestrator(Row, OrchestratorModel):
         self._close_turn("abort")
 
     def look_again(self) -> None:
-        self.module.inbox.dirty[self.bot] = None
+        self.module.inbox.dirty[self.bot, self.scope] = None
 
     def cancel_turn(self) -> None:
         self.store.effects.append(Cancel(f"{ids.SESSION}{self.session}", 0.0, self.turn_id))
 
     def discard_inbox(self) -> None:
-        for admission in self.module.inbox.unfinished(self.bot):
+        """Scope 0 retires last, and takes along the items of any scope that never had a turn."""
+        for admission in self.module.inbox.unfinished(self.bot, self.scope or None):
             admission.fire("discard")
 
     def expire_session(self) -> None:
         self.expired = True
 
     def _step_input(self) -> Input:
-        return self.module.inbox.inputs.for_step(self.bot, len(self.holds.split()), self.chars)
+        return self.module.inbox.inputs.for_step(self.bot, self.scope, len(self.holds.split()), self.chars)
 
-    def _claim(self, id: int, primitive: Primitive, input: Input) -> Delivery:
+    def _claim(self, id: int, primitive: Primitive, input: Input, posted: tuple[Message, ...] = ()) -> Delivery:
         items, returning = [], []
         for admission, item in input:
             admission.fire("claim")
@@ -169,7 +207,7 @@ class Orchestrator(Row, OrchestratorModel):
             if admission.has_calls:
                 returning.append(admission.id)
         committed = self.module.kernel.ledger.committed(returning) if returning else ()
-        return Delivery(f"{ids.TURN}{id}", primitive, tuple(items), bool(self.recovery), committed)
+        return Delivery(f"{ids.TURN}{id}", primitive, tuple(items), bool(self.recovery), committed, posted)
 
     def _close_turn(self, trigger: str, *reason: str) -> None:
         """Let each item go its way, and leave the turn's calls with those that will come back."""

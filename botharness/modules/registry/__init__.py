@@ -1,9 +1,12 @@
-"""What exists and what it may touch: Session Ownership, Workspace Grants, Memory and usage."""
+"""What exists and what it may touch: conversations, scopes, Sessions, Workspace Grants, Memory and usage."""
 
+from .conversations import Conversations
+from .cross_posts import CrossPosts
 from .grants import Grants
 from .memories import Memories
+from .scopes import Scopes
 from .sessions import Sessions
 from .snapshots import Snapshots
 from .usage import Usage
 
-MODULES = (Grants, Sessions, Memories, Usage, Snapshots)
+MODULES = (Conversations, Scopes, CrossPosts, Grants, Sessions, Memories, Usage, Snapshots)

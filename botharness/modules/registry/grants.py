@@ -10,39 +10,43 @@ from ...values import ids
 from ...values.sessions import WorkspaceGrant
 from ...values.text import clip
 
-SCHEMA = """
+_COLUMNS = "bot, folder, write, shell, network, unconfined_shell, conversation"
+_IN_FORCE = f"CREATE UNIQUE INDEX grants_in_force ON grants ({_COLUMNS}) WHERE NOT revoked;"
+_SELECT = f"SELECT id, {_COLUMNS} FROM grants"
+
+# Conversation 0 stands for every conversation.
+SCHEMA = f"""
 CREATE TABLE grants (
     id INTEGER PRIMARY KEY, bot INTEGER NOT NULL, folder TEXT NOT NULL, write INTEGER NOT NULL,
     shell INTEGER NOT NULL, network INTEGER NOT NULL, unconfined_shell INTEGER NOT NULL,
-    revoked INTEGER NOT NULL DEFAULT 0
+    revoked INTEGER NOT NULL DEFAULT 0, conversation INTEGER NOT NULL DEFAULT 0
 ) STRICT;
-CREATE UNIQUE INDEX grants_in_force ON grants (bot, folder, write, shell, network, unconfined_shell) WHERE NOT revoked;
+{_IN_FORCE}
 """
-
-_SELECT = "SELECT id, bot, folder, write, shell, network, unconfined_shell FROM grants"
+MIGRATIONS = (
+    f"ALTER TABLE grants ADD COLUMN conversation INTEGER NOT NULL DEFAULT 0; DROP INDEX grants_in_force; {_IN_FORCE}",
+)
 
 
 class Grants(Module):
     """The table of Workspace Grants."""
 
     schema = SCHEMA
+    migrations = MIGRATIONS
     numbered = ("grants",)
 
     def bot_removed(self, actor: str, bot: Bot) -> None:
         for grant in self.in_force(bot.id):
             self.revoke(actor, grant.id)
 
-    def grant(self, actor: str, bot: int, folder: str, rights: tuple[bool, bool, bool, bool]) -> WorkspaceGrant:
+    def grant(
+        self, actor: str, bot: int, folder: str, rights: tuple[bool, bool, bool, bool], conversation: int = 0
+    ) -> WorkspaceGrant:
         """`rights` is write, shell, network and unconfined shell. The same grant twice is one grant."""
-        is_new = self.store.writes(
-            "INSERT OR IGNORE INTO grants (id, bot, folder, write, shell, network, unconfined_shell)"
-            " VALUES (?,?,?,?,?,?,?)",
-            (self.store.next_id(), bot, folder, *rights),
-        )
-        [row] = self.store.all(
-            f"{_SELECT} WHERE (bot, folder, write, shell, network, unconfined_shell) = (?,?,?,?,?,?) AND NOT revoked",
-            (bot, folder, *rights),
-        )
+        values = (bot, folder, *rights, conversation)
+        sql = f"INSERT OR IGNORE INTO grants (id, {_COLUMNS}) VALUES (?,?,?,?,?,?,?,?)"
+        is_new = self.store.writes(sql, (self.store.next_id(), *values))
+        [row] = self.store.all(f"{_SELECT} WHERE ({_COLUMNS}) = (?,?,?,?,?,?,?) AND NOT revoked", values)
         if is_new:
             self.audit(actor, "grant_workspace", repr(self._value(row)))
         return self._value(row)
@@ -54,12 +58,14 @@ class Grants(Module):
             raise Refused("not-found", f"There is no Workspace Grant {clip(grant_id, 80)!r}. List the grants.")
         self.audit(actor, "revoke_workspace", grant_id)
 
-    def in_force(self, bot: int) -> tuple[WorkspaceGrant, ...]:
-        return tuple(map(self._value, self.store.all(f"{_SELECT} WHERE bot = ? AND NOT revoked ORDER BY id", (bot,))))
+    def in_force(self, bot: int, home: int | None = None) -> tuple[WorkspaceGrant, ...]:
+        """A bot's grants: all of them, or those that work which began in this conversation may use."""
+        sql = f"{_SELECT} WHERE bot = ?1 AND NOT revoked AND (?2 IS NULL OR conversation IN (0, ?2)) ORDER BY id"
+        return tuple(map(self._value, self.store.all(sql, (bot, home))))
 
-    def named(self, bot: int, name: str) -> int:
-        """The grant in force with this id or, if only one has it, this folder."""
-        grants = self.in_force(bot)
+    def named(self, bot: int, home: int, name: str) -> int:
+        """The grant in force for this conversation with this id or, if only one has it, this folder."""
+        grants = self.in_force(bot, home)
         matches = [grant for grant in grants if name in (grant.id, str(grant.folder))]
         if len(matches) != 1:
             choices = (
@@ -80,7 +86,7 @@ class Grants(Module):
         return self._value(self.store.all(f"{_SELECT} WHERE id = ?", (id,))[0])
 
     def _value(self, row: tuple[Any, ...]) -> WorkspaceGrant:
-        id, bot, folder, write, shell, network, unconfined_shell = row
+        id, bot, folder, write, shell, network, unconfined_shell, conversation = row
         return WorkspaceGrant(
             id=f"{ids.GRANT}{id}",
             bot=self.bots[bot].name,
@@ -89,4 +95,5 @@ class Grants(Module):
             shell=bool(shell),
             network=bool(network),
             unconfined_shell=bool(unconfined_shell),
+            conversation=ids.public(ids.CONVERSATION, conversation or None),
         )

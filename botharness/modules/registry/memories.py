@@ -18,6 +18,7 @@ from ...tools import Tool
 from ...tools.memory import MUTATIONS, QUERIES, Mutation
 from ...values import ids
 from ...values.items import Actor, ActorKind
+from .scopes import Scopes
 from .sessions import Session
 
 SCHEMA = """
@@ -33,6 +34,7 @@ class Memories(Module):
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
+        self._scopes = kernel[Scopes]
         self._of_bot = Cache(self.store, "SELECT repository, folder FROM memories WHERE bot = ?", _repository)
 
     def handlers(self) -> Iterator[Handler]:
@@ -71,6 +73,10 @@ class Memories(Module):
     def all(self) -> set[MemoryRepository]:
         return {self.required(bot) for (bot,) in self.store.all("SELECT bot FROM memories")}
 
+    def folder_name(self, scope: int) -> str:
+        """What a Memory calls a scope. It names the profile too, as a repository may go on to serve another."""
+        return f"{self.store.setting('profile_id')[:8]}-{ids.CONVERSATION}{scope}" if scope else ""
+
     def persona(self, session: Session) -> tuple[str | None, MemoryRepository | None]:
         """The Session's frozen persona; or, if it is yet to be frozen, where to read it from."""
         if not session.has_persona:
@@ -106,7 +112,9 @@ class Memories(Module):
         cause = ",".join(f"{ids.EVENT}{id}" for id in caller.causes()[:10])
         # Git cannot commit with the ledger, so a mutation is recorded first, under a key that Git then honours.
         key = caller.replay_key() if isinstance(tool, Mutation) else None
-        return MemoryUse(self.required(session.bot), tool, Caller(actor, access=_access(session), cause=cause, key=key))
+        conversation = None if self._scopes.is_shared(session.bot) else self.folder_name(caller.scope)
+        by = Caller(actor, access=_access(session), cause=cause, key=key, conversation=conversation)
+        return MemoryUse(self.required(session.bot), tool, by)
 
 
 def _repository(rows: list[Any]) -> MemoryRepository | None:

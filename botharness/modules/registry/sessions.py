@@ -13,9 +13,16 @@ from ...values import ids
 SCHEMA = """
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY, bot INTEGER NOT NULL, role TEXT NOT NULL, has_persona INTEGER NOT NULL,
-    purpose INTEGER, workspace INTEGER, model TEXT, dependencies TEXT, memory TEXT, source INTEGER, instructions TEXT
+    purpose INTEGER, workspace INTEGER, model TEXT, dependencies TEXT, memory TEXT, source INTEGER, instructions TEXT,
+    orchestrator INTEGER
 ) STRICT;
 """
+MIGRATIONS = (
+    """
+ALTER TABLE sessions ADD COLUMN orchestrator INTEGER;
+UPDATE sessions SET orchestrator = bot WHERE role = 'orchestrator';
+""",
+)
 
 
 @frozen
@@ -23,6 +30,7 @@ class Session:
     """A root Session. `purpose` is its first request, `workspace` a Workspace Grant, and `memory` its access to Memory.
 
     `source` is the message whose conversation it may read. It `has_persona` if its bot had Memory when it was created.
+    `orchestrator` is the row whose turns it takes, unless it is an Assignment's.
     """
 
     id: int
@@ -36,6 +44,7 @@ class Session:
     memory: str | None = None
     source: int | None = None
     instructions: str | None = None
+    orchestrator: int | None = None
 
     @property
     def dependency_names(self) -> tuple[str, ...]:
@@ -46,6 +55,7 @@ class Sessions(Module):
     """The table of Sessions."""
 
     schema = SCHEMA
+    migrations = MIGRATIONS
     numbered = ("sessions",)
 
     def __init__(self, kernel: Kernel) -> None:

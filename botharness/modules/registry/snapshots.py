@@ -34,7 +34,7 @@ class Snapshots(Module):
             raise Refused("out-of-scope", f"You may not call {call.name}. You may call: {allowed}.")
         return handler
 
-    def deliver(self, id: int, delivery: Delivery) -> Deliver:
+    def deliver(self, id: int, scope: int, delivery: Delivery) -> Deliver:
         session, own = self._sessions[id], self.kernel.own.tools
         tools = self.tools(session)
         persona, persona_from = self._memories.persona(session)
@@ -43,6 +43,7 @@ class Snapshots(Module):
             bot=self.bots[session.bot].name,
             role=Role(session.role),
             tools=tools,
+            scope=ids.public(ids.CONVERSATION, scope or None),
             instructions=session.instructions,
             persona=persona,
             model=session.model,

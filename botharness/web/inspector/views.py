@@ -12,7 +12,7 @@ from ...diagrams.page import summary_of
 from ...errors import Refused
 from ...kernel.kernel import Kernel
 from ...machines import MACHINES
-from ...modules.messaging.conversations import Conversations, Place
+from ...modules.registry.conversations import Conversations, Place
 from ...operations import listings
 from ...operations.access import is_leased, whoami
 from ...operations.census import Census

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ....errors import Refused
+from ....kernel.bots import Scoping
 from ....kernel.life import Life
 from ....machines import MACHINES
 from ..commits import FAULT, QUERY, PlantedFault
@@ -173,7 +174,7 @@ class HostMoves(World):
     def write_and_raise(self, kind: str) -> None:
         """The job of `fault`. A `row` is one that SQLite will refuse once it is written."""
         self.kernel.configure(SAM.id, "assignment_limit", 31)
-        self.kernel.bots.add(f"faulty-{self.kernel.store.setting('assignment_limit')}", None, None)
+        self.kernel.bots.add(f"faulty-{self.kernel.store.setting('assignment_limit')}", None, None, Scoping.SHARED)
         if kind != "row":
             raise PlantedFault
         self.kernel.timers.set(0, "admission", "elapse", float("nan"))

@@ -126,12 +126,12 @@ def _judge_usage(applied: AppliedJob, event: object) -> None:
 def _owner(db: DatabaseState, row: Any) -> int:
     if hasattr(row, "bot"):
         return int(row.bot)
-    return int(db.accounts[row.account if hasattr(row, "account") else db.conversations[row.conversation].scope].bot)
+    return int(db.accounts[row.account if hasattr(row, "account") else db.conversations[row.conversation].owner].bot)
 
 
 def _removal(db: DatabaseState, bot: int) -> Iterator[tuple[bool, str]]:
     accounts = {id for id, row in db.accounts.items() if row.bot == bot}
-    chats = {id for id, row in db.conversations.items() if row.kind == "chat" and row.scope in accounts}
+    chats = {id for id, row in db.conversations.items() if row.kind == "chat" and row.owner in accounts}
     grants = [row for row in db.grants.values() if row.bot == bot]
     grants += [row for row in db.service_grants.values() if row.conversation in chats]
     yield db.bots[bot].removed, "the bot is still there"

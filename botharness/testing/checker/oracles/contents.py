@@ -70,7 +70,7 @@ class ContentsOracle(Oracle):
 
     def _judge_ingest(self, applied: AppliedJob, event: Any, now: float) -> None:
         db, account = applied.before, applied.before.accounts[max(applied.before.accounts)]
-        chats = [id for id, row in db.conversations.items() if (row.scope, row.name) == (account.id, event.chat_id)]
+        chats = [id for id, row in db.conversations.items() if (row.owner, row.name) == (account.id, event.chat_id)]
         said = [each for each in db.events.values() if each.conversation in chats and each.kind == "message"]
         by_id = {detail_of(each).get("message_id"): each for each in said}
         known, place = by_id.get(event.message_id), (event.chat_id, event.message_id)

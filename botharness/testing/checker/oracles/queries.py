@@ -185,8 +185,8 @@ def _of_messages(world: World, db: DatabaseState) -> Comparisons:
     for id, thread in dict.fromkeys([*((id, None) for id in db.conversations), *_threads(events)]):
         wanted, place = views.messages_in(db, id, thread), db.conversations[id]
         yield "A conversation", _pages(partial(channels.read, id, thread), wanted, backwards=True), wanted
-        if place.kind == "dm" and not db.bots[place.scope].removed:
-            yield "read_dm", channels.read_dm(db.bots[place.scope].name, place.name, 2), wanted[-2:]
+        if place.kind == "dm" and not db.bots[place.owner].removed:
+            yield "read_dm", channels.read_dm(db.bots[place.owner].name, place.name, 2), wanted[-2:]
     for event in [event for event in events if event.kind == "message"][-4:]:
         replies: Any = [item_of(each) for each in events if each.reply_to == event.id]
         if replies[1:]:

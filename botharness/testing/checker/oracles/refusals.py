@@ -164,7 +164,7 @@ def _of_message(applied: AppliedJob, world: World, bot: int, place: Any) -> Reas
     db, is_reply, to = applied.before, applied.action == "reply", place.title
     yield from _of_mentions(db, place, applied.arguments.get("mentions", ()))
     if place.kind == "chat":
-        yield not (db.accounts[place.scope].replies if is_reply else db.accounts[place.scope].sends) and "not-supported"
+        yield not (db.accounts[place.owner].replies if is_reply else db.accounts[place.owner].sends) and "not-supported"
         granted = any(row.conversation == place.id and not row.revoked for row in db.service_grants.values())
         yield not (is_reply or granted) and "grant-required"
     elif place.kind == "peers":

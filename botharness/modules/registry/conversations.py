@@ -1,5 +1,6 @@
 """Conversations and who is in them: DMs, Channels, providers' chats and the application's own sources."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from hashlib import blake2b
 
@@ -12,12 +13,16 @@ from ...store.tables import Records
 from ...values import ids
 from ...values.text import clip
 
-# `scope` and `name` identify one of a kind: a DM's bot and Human, two bots, a chat's account and id, or a name alone.
-SCHEMA = """
+_IS_CHANNEL = "(kind = 'channel' OR kind = 'chat')"
+_BY_TITLE = f"CREATE INDEX conversations_by_title ON conversations (title) WHERE {_IS_CHANNEL};"
+
+# `owner` and `name` identify one of a kind: a DM's bot and Human, two bots, a chat's account and id, or a name alone.
+SCHEMA = f"""
 CREATE TABLE conversations (
-    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, scope INTEGER NOT NULL, name TEXT NOT NULL, title TEXT NOT NULL,
-    UNIQUE (kind, name, scope)
+    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, owner INTEGER NOT NULL, name TEXT NOT NULL, title TEXT NOT NULL,
+    UNIQUE (kind, name, owner)
 ) STRICT;
+{_BY_TITLE}
 CREATE TABLE bot_members (
     conversation INTEGER NOT NULL, bot INTEGER NOT NULL, PRIMARY KEY (conversation, bot)
 ) STRICT, WITHOUT ROWID;
@@ -49,7 +54,7 @@ class Conversation:
 
     id: int
     kind: str
-    scope: int
+    owner: int
     name: str
     title: str
 
@@ -58,6 +63,7 @@ class Conversations(Module):
     """The tables of conversations, their members and their idempotency keys."""
 
     schema = SCHEMA
+    migrations = (f"ALTER TABLE conversations RENAME COLUMN scope TO owner; {_BY_TITLE}",)
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
@@ -66,18 +72,18 @@ class Conversations(Module):
     def last_id(self) -> int:
         return self.records.last_id()
 
-    def find(self, kind: Place, scope: int, name: str) -> Conversation | None:
-        sql = "SELECT id FROM conversations WHERE kind = ? AND scope = ? AND name = ?"
-        return self.records.get(self.store.value(sql, (kind, scope, name)))
+    def find(self, kind: Place, owner: int, name: str) -> Conversation | None:
+        sql = "SELECT id FROM conversations WHERE kind = ? AND owner = ? AND name = ?"
+        return self.records.get(self.store.value(sql, (kind, owner, name)))
 
     def ensure(
-        self, kind: Place, scope: int, name: str, *, title: str | None = None, bots: tuple[int, ...] = ()
+        self, kind: Place, owner: int, name: str, *, title: str | None = None, bots: tuple[int, ...] = ()
     ) -> Conversation:
         """The conversation, which begins with `bots` as its members if it is new."""
-        if found := self.find(kind, scope, name):
+        if found := self.find(kind, owner, name):
             return found
         id = self.store.next_id()
-        self.records.insert(Conversation(id, kind, scope, name, title or name))
+        self.records.insert(Conversation(id, kind, owner, name, title or name))
         for bot in bots:
             self.set_bot(id, bot, member=True)
         if kind == Place.DM:
@@ -92,24 +98,30 @@ class Conversations(Module):
             return found
         raise Refused("not-found", f"There is no Channel named {clip(name, 80)!r}. Check the name, or add it.")
 
-    def of_bot(self, bot: int, name: str) -> Conversation:
-        """A conversation of this bot's, by its id or a Channel's title. One that it is not in looks unknown."""
+    def of_bot(self, bot: int, name: str, is_known: Callable[[Conversation], bool] = lambda _: True) -> Conversation:
+        """A conversation of this bot's, by its id or a Channel's title.
+
+        One that it is not in looks like one that does not exist, and so does one that fails `is_known`.
+        """
         id = ids.number(ids.CONVERSATION, name) or self.store.value(
-            "SELECT id FROM bot_members JOIN conversations ON id = conversation"
-            " WHERE bot = ? AND title = ? AND (kind = 'channel' OR kind = 'chat')",
+            "SELECT id FROM conversations INDEXED BY conversations_by_title CROSS JOIN bot_members ON id = conversation"
+            f" WHERE bot = ? AND title = ? AND {_IS_CHANNEL}",
             (bot, name),
         )
-        if not id or not self.has_bot(id, bot):
+        if not id or not self.has_bot(id, bot) or not is_known(self[id]):
             raise Refused("not-found", f"You are in no Channel {clip(name, 80)!r}. channel_list shows yours.")
         return self[id]
 
     def channels_of(self, bot: int, after: int, limit: int) -> list[Conversation]:
-        rows = self.store.all(
+        return self.records.find(
             "SELECT id FROM bot_members JOIN conversations ON id = conversation"
-            " WHERE bot = ? AND conversation > ? AND (kind = 'channel' OR kind = 'chat') ORDER BY conversation LIMIT ?",
+            f" WHERE bot = ? AND conversation > ? AND {_IS_CHANNEL} ORDER BY conversation LIMIT ?",
             (bot, after, limit),
         )
-        return [self[id] for (id,) in rows]
+
+    def of_human(self, human: str) -> list[Conversation]:
+        """A Human's DMs and Channels, oldest first."""
+        return self.records.find("SELECT conversation FROM human_members WHERE human = ? ORDER BY 1", (human,))
 
     def set_bot(self, conversation: int, bot: int, *, member: bool) -> None:
         self._set("bot_members", "bot", (conversation, bot), member)
