@@ -5,7 +5,7 @@ import itertools
 import pytest
 from attrs import define
 
-from botharness import Edge, Host, Ignore, Lifecycle, LocalEngine, Module, Row
+from botharness import Edge, Host, Ignore, Invariant, Lifecycle, LocalEngine, Module, Row
 
 from ..operations.stage import problems, sql
 from ..team import assignment, orchestrator, refused
@@ -86,6 +86,8 @@ async def test_a_migration_runs_once_after_a_copy_is_made_and_never_in_a_new_pro
         ("changes journal", {"migrations": ["DELETE FROM app_parcel; DELETE FROM journal"]}),
         ("makes stamps", {"migrations": ["CREATE TABLE stamps (id)"]}),
         ("ends a transaction", {"migrations": ["DELETE FROM app_parcel; COMMIT"]}),
+        ("no such column: grams", {"invariants": [Invariant("is heavy", "SELECT grams FROM app_parcel")]}),
+        ("changes app_parcel", {"invariants": [Invariant("is there", "DELETE FROM app_parcel RETURNING id")]}),
     ],
 )
 async def test_a_change_that_would_lose_or_misread_rows_is_refused_and_changes_nothing(

@@ -13,7 +13,7 @@ from ...kernel.rows import Row
 from ...tools import ModuleTool
 from ...values.wire import converter, dumps, to_json
 from .declarations import Declaration
-from .migrating import migrate
+from .migrating import check_invariants, migrate
 
 SCHEMA = """
 CREATE TABLE modules (name TEXT PRIMARY KEY, version INTEGER NOT NULL, declaration TEXT NOT NULL) STRICT, WITHOUT ROWID;
@@ -48,6 +48,8 @@ class Installed(Module):
             try:
                 for module in changed:
                     self._update(module, stored.get(module.name), declared[module])
+                for module in modules:
+                    check_invariants(self.store, module)
                 self._check_absent()
                 self.store.commit()
             finally:

@@ -8,6 +8,7 @@ from ...kernel.columns import Column, columns_of
 from ...kernel.module import Module
 from ...kernel.rows import OWN, Row
 from ...store.database import STORAGE_ERRORS
+from ...store.statements import describe
 from ...store.store import Store
 
 _BASE = "id INTEGER PRIMARY KEY, state TEXT NOT NULL, bot INTEGER NOT NULL, root INTEGER NOT NULL"
@@ -29,6 +30,19 @@ def migrate(store: Store, module: type[Module], version: int | None) -> None:
         _fit_table(store, module, row_type)
     if version is None:
         _run(store, module, "schema", module.schema)
+
+
+def check_invariants(store: Store, module: type[Module]) -> None:
+    """Refuse a query that cannot run on the tables as they are. Nothing else would run it before `doctor` does."""
+    for invariant in module.invariants:
+        if isinstance(invariant.find, str):
+            what = f"has an invariant, {invariant.problem!r}, whose query"
+            try:
+                writes = describe(store.connection, invariant.find, ()).writes
+            except (apsw.SQLError, apsw.BindingsError, ValueError) as error:
+                raise _refusal(module, f"{what} cannot run: {error}") from error
+            if writes:
+                raise _refusal(module, f"{what} changes {min(writes)}. It may only read")
 
 
 def _run(store: Store, module: type[Module], what: str, script: str) -> None:
