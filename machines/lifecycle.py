@@ -35,6 +35,8 @@ class Trigger(str, Generic[Payload]):
 
 def _names(given: Names) -> tuple[str, ...]:
     names = (given,) if isinstance(given, str) else given
+    if not isinstance(names, Iterable):
+        raise TypeError(f"{given!r} is not a name. Give a string, a member of a StrEnum, or a tuple of those")
     return tuple(name if isinstance(name, Trigger) else str(name) for name in names)
 
 
@@ -111,6 +113,8 @@ class Lifecycle:
         self.timers = _names(timers)
         self.on_enter = {state: _names(then) for each, then in (on_enter or {}).items() for state in _names(each)}
         self.rules = tuple(rules)
+        if strays := [rule for rule in self.rules if not isinstance(rule, Rule)]:
+            raise TypeError(f"{name}: each rule is an Edge, a Refusal or an Ignore, and {strays[0]!r} is not")
         self.edges = tuple(rule for rule in rules if isinstance(rule, Edge))
         named = [trigger for rule in rules for trigger in rule.triggers]
         self.triggers = tuple(dict.fromkeys(map(str, named)))
@@ -166,7 +170,10 @@ class Lifecycle:
             for name in rule.guards + (self.actions_of(rule) if isinstance(rule, Edge) else ()):
                 if inspect.iscoroutinefunction(method := getattr(model, name)):
                     raise TypeError(f"{self.name}: {name} runs inside a transaction, so it cannot be async")
-                for parameter in list(inspect.signature(method).parameters.values())[1:]:
+                parameters = list(inspect.signature(method).parameters.values())
+                if inspect.isfunction(inspect.getattr_static(model, name)) and not _can_be_called(parameters):
+                    raise TypeError(f"{self.name}: {name} must take `self`, and at most a payload beside it")
+                for parameter in parameters[1:]:
                     self._takes_payload.add(name)
                     for trigger in rule.triggers:
                         if not _fits(self.payloads.get(trigger), parameter.annotation):
@@ -255,6 +262,12 @@ class _RuleMachine(Machine):
 
 def _payload_type(trigger: Trigger[Any]) -> Any:
     return next(iter(get_args(getattr(trigger, "__orig_class__", None))), object)
+
+
+def _can_be_called(parameters: list[inspect.Parameter]) -> bool:
+    """Whether a method has a `self`, and needs no argument after the payload."""
+    needed = [p for p in parameters[2:] if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return bool(parameters) and not needed
 
 
 def _fits(payload: Any, annotation: Any) -> bool:

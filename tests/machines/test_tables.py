@@ -86,11 +86,24 @@ def test_a_guard_that_the_model_lacks_fails_where_it_is_declared():
         ([Edge("push", SHUT, OPEN, when="fits"), *SOUND, REST], {}, "fits takes `key: int`, which `push` does not"),
         ([Edge(Trigger[str]("push"), SHUT, OPEN, when="fits"), *SOUND, REST], {}, "which `push` does not carry"),
         ([Edge("push", SHUT, OPEN, then="creak"), *SOUND, REST], {}, "creak runs inside a transaction"),
+        ([("push", SHUT, OPEN), *SOUND, REST], {}, "each rule is an Edge, a Refusal or an Ignore"),
     ],
 )
 def test_a_mistake_fails_where_it_is_declared(rules, options, problem):
     with pytest.raises(TypeError, match=problem):
         door(*rules, **options)
+
+
+def test_a_guard_is_given_by_its_name():
+    with pytest.raises(TypeError, match="is not a name"):
+        Edge("push", SHUT, OPEN, when=lambda door: True)
+
+
+@pytest.mark.parametrize("guard", [lambda: True, lambda self, key, code: True])
+def test_a_guard_that_cannot_be_called_fails_where_it_is_bound(guard):
+    lifecycle = door(Edge("push", SHUT, OPEN, when="is_oiled"), *SOUND, REST)
+    with pytest.raises(TypeError, match="is_oiled must take `self`, and at most a payload"):
+        lifecycle.bind(type("Gate", (lifecycle.model,), {"is_oiled": guard}))
 
 
 @pytest.mark.parametrize("name", MACHINES)
