@@ -44,7 +44,7 @@ def handles(
 
     The method is given the `ToolCaller` and the call, inside a transaction, and returns the tool's result.
     """
-    if not (isinstance(tool, type) and issubclass(tool, Tool) and hasattr(tool, "tool_name")):
+    if not (isinstance(tool, type) and issubclass(tool, Tool) and "tool_name" in vars(tool)):
         raise TypeError(f"@handles takes a subclass of Tool that is decorated with attrs.frozen, not {tool!r}")
 
     def mark(method: Method) -> Method:

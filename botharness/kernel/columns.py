@@ -77,6 +77,8 @@ def check_own_row(row_type: Any) -> None:
     if not (isinstance(row_type, type) and issubclass(row_type, Row) and "__attrs_attrs__" in vars(row_type)):
         raise TypeError(f"{row_type!r} must be a subclass of Row that is decorated with attrs.define")
     name, lifecycle = row_type.__name__, row_type.lifecycle
+    if _is_frozen(row_type):
+        raise TypeError(f"{name} is frozen, but a row changes. Decorate it with attrs.define")
     added = [field.name for field in attrs.fields(row_type) if not field.inherited]
     for taken in {*added, *lifecycle.guards, *lifecycle.actions} & {*dir(Row), *Row.__annotations__}:
         raise TypeError(f"{name} cannot have a field, guard or action named `{taken}`, which every Row has")
@@ -95,6 +97,14 @@ def _hint(row_type: type[Row], field: "attrs.Attribute[Any]") -> Any:
     """A field's type, also where annotations are strings."""
     holder = type("Holder", (), {"__annotations__": {field.name: field.type}, "__module__": row_type.__module__})
     return get_type_hints(holder)[field.name]
+
+
+def _is_frozen(row_type: type[Row]) -> bool:
+    try:
+        object.__new__(row_type).id = 0
+    except attrs.exceptions.FrozenInstanceError:
+        return True
+    return False
 
 
 def _is_enum(kind: object) -> bool:

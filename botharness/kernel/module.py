@@ -67,6 +67,10 @@ class Module:
         for declared in ("rows", "migrations", "invariants", "examples"):
             if not isinstance(getattr(cls, declared), list | tuple):
                 raise TypeError(f"{cls.__name__}.{declared} must be a list or a tuple")
+        if not all(isinstance(script, str) for script in (cls.schema, *cls.migrations)):
+            raise TypeError(f"{cls.__name__}.schema, and each of its migrations, must be one string of SQL")
+        if not all(isinstance(each, Invariant) for each in cls.invariants):
+            raise TypeError(f"Each of {cls.__name__}.invariants must be an Invariant(problem, find)")
         for name, member in vars(cls).items():
             is_misfit = inspect.isfunction(hook := vars(Module).get(name)) and _arity(hook) != _arity(member)
             if is_misfit or name in ("kernel", "store", "events", "bots", "audit", "dirty"):

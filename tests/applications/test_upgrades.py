@@ -3,9 +3,10 @@
 import itertools
 
 import pytest
-from attrs import define
+from attrs import define, frozen
 
-from botharness import Edge, Host, Ignore, Invariant, Lifecycle, LocalEngine, Module, Row
+from botharness import Edge, Host, Ignore, Invariant, Lifecycle, LocalEngine, Module, Row, handles
+from botharness.tools import ModuleTool
 
 from ..operations.stage import problems, sql
 from ..team import assignment, orchestrator, refused
@@ -162,8 +163,23 @@ async def test_modules_that_clash_or_are_none_are_refused(tmp_path, modules):
         ("Post.store takes a name", {"store": None}),
         ("Post.prune takes a name", {"prune": lambda self: None}),
         ("must be a list or a tuple", {"migrations": "DROP TABLE app_parcel"}),
+        ("one string of SQL", {"schema": ["CREATE TABLE app_stamps (id)"]}),
+        ("must be an Invariant", {"invariants": ["SELECT id FROM app_parcel"]}),
     ],
 )
 def test_a_declaration_that_cannot_work_fails_at_import(words, changes):
     with pytest.raises(TypeError, match=words):
         post(**changes)
+
+
+def test_a_frozen_row_fails_at_import():
+    with pytest.raises(TypeError, match="Parcel is frozen"):
+        post(rows=[frozen(type("Parcel", (Row,), {"lifecycle": machine("new", "sent")}))])
+
+
+def test_a_tool_with_no_decorator_fails_at_import():
+    class Send(ModuleTool[str]):
+        to: str
+
+    with pytest.raises(TypeError, match=r"decorated with attrs\.frozen"):
+        handles(Send)
