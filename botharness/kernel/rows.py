@@ -107,23 +107,30 @@ class Row:
         """Take the first rule of the table that applies. Raises `Refused` if that is a `Refusal`."""
         if self._table is None:
             raise TypeError(f"This {type(self).__name__} is outside any transaction. Use host.fire(row, trigger)")
-        self.lifecycle.dispatch[trigger](self, payload)
+        if (dispatch := self.lifecycle.dispatch.get(trigger)) is None:
+            triggers = ", ".join(self.lifecycle.triggers)
+            raise TypeError(f"{trigger!r} is not one of the triggers of {self.lifecycle.name}, which are {triggers}")
+        dispatch(self, payload)
 
     def set_timer(self, trigger: str, seconds: float) -> None:
         """Have a trigger fired on this row after `seconds`, in place of any timer that it has for it.
 
         The timer is stored with this commit. It ends by itself when the row leaves the states in which it has an edge.
         """
+        if self._table is None:
+            raise self._only_a_copy("set_timer")
         if trigger not in self._timers_in.get(self.state, ()):
             raise TypeError(
                 f"`{trigger}` must be among the `timers` of {self.lifecycle.name}, with an edge from {self.state}"
             )
-        if not abs(seconds) <= MAX_TIMER_SECONDS:
+        if not isinstance(seconds, int | float) or not abs(seconds) <= MAX_TIMER_SECONDS:
             raise invalid("seconds", "must be a number, and no more than 100 years")
         self._kernel.timers.set(self.id, self.lifecycle.name, trigger, self.store.now() + seconds)
 
     def tell(self, text: str, *, bot: str | None = None) -> None:
         """Put a message in the Inbox of the row's bot, or of the one named. A reply goes to where its work began."""
+        if self._table is None:
+            raise self._only_a_copy("tell")
         if bot is None and not self.bot:
             raise invalid("bot", f"is needed, as {self.public_id} is to tell a bot something, and belongs to none")
         self._kernel.say(self, checked_text("text", text), self.bot if bot is None else self._kernel.bots.named(bot).id)
@@ -161,3 +168,8 @@ class Row:
             return Refused(rule.code, message)
         what = self.public_id if self.state != self.lifecycle.initial else f"This {self.lifecycle.name}"
         return Refused(rule.code, rule.message or f"{what} is {self.state}, and `{trigger}` was refused.")
+
+    def _only_a_copy(self, method: str) -> TypeError:
+        return TypeError(
+            f"This {type(self).__name__} is outside any transaction. Call {method} from an action, or through host.run"
+        )

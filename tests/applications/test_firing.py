@@ -1,6 +1,7 @@
 """An application's code fires its own machine."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
@@ -73,7 +74,23 @@ async def test_a_copy_cannot_change_the_stored_row(team):
     copy.paid = PRICE
     with pytest.raises(TypeError, match=r"host\.fire"):
         copy.fire("lapse")
+    with pytest.raises(TypeError, match=r"tell from an action, or through host\.run"):
+        copy.tell("Hello")
+    with pytest.raises(TypeError, match=r"set_timer from an action, or through host\.run"):
+        copy.set_timer("lapse", 1)
     assert (await team.host.fire(copy, PAY, 1)).paid == 1
+
+
+async def test_an_action_is_told_of_a_trigger_that_it_misspells(team, monkeypatch):
+    monkeypatch.setattr(Booking, "await_payment", lambda self: self.fire("laps"))
+    with pytest.raises(TypeError, match="'laps' is not one of the triggers of booking, which are hold, pay"):
+        await team.host.fire(Booking("1"), "hold")
+
+
+async def test_a_timer_takes_only_a_number_of_seconds(team, monkeypatch):
+    monkeypatch.setattr(Booking, "await_payment", lambda self: self.set_timer("lapse", timedelta(days=1)))
+    with refused("invalid-arguments", "`seconds` must be a number"):
+        await team.host.fire(Booking("1"), "hold")
 
 
 @pytest.mark.parametrize(
