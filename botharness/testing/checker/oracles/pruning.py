@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ....kernel.rows import OWN
 from ..snapshots import TRAILS, DatabaseState
 from ..steps import require
 from ..world import World
@@ -18,14 +19,17 @@ def judge_prune(world: World, planned_on: DatabaseState, before: DatabaseState, 
     removed = db.pruned - before.pruned
     needed = removed.intersection(_needed(world, before, cutoff, finished))
     require(not needed, _TOO_MUCH, f"It removed {sorted(needed)}.")
+    machines = {table.name for table in world.kernel.own.tables}
     for table in db.tables.keys() - _MAY_DANGLE:
+        if table.startswith(OWN) and table not in machines:
+            continue  # Pruning leaves a module's other tables alone, and does not know what their numbers mean.
         rows = db.rows(table)
         if not db.pruned.isdisjoint(db.tables[table]) and table not in TRAILS:
             require(store.value(f"SELECT count() FROM {table}") == len(rows), _TOO_LITTLE, f"Some of {table} is left.")
         for row in rows:
             ids = (
                 [row.root]
-                if table == "journal"
+                if table == "journal" or table in machines
                 else [v for k, v in row._asdict().items() if k not in ("about", "reply_to", "sent")]
             )
             require(removed.isdisjoint(ids), _TOO_MUCH, f"{row} refers to what was removed.")
