@@ -47,6 +47,8 @@ def run(*, quick: bool, seed: int | None, modules: Sequence[type[Module]]) -> bo
     console = Console()
     console.print(table)
     problems = [explain(verdict.failure)] if verdict.failure else [f"Never seen: {gap}" for gap in verdict.gaps]
+    if modules and verdict.gaps and not verdict.failure:
+        problems.append("If these need other values, put rows, payloads or tool calls in the module's `examples`.")
     for problem in (*verdict.flaws, *problems):
         console.out(problem, highlight=False)
     return all(passed for _, _, passed in rows)

@@ -143,3 +143,9 @@ def test_the_checker_passes_it_and_finds_a_planted_fault(tmp_path, right, wrong)
     (tmp_path / "shop.py").write_text(source.replace(right, wrong), "utf-8")
     ran = run(tmp_path, "-m", "botharness", "check", "--quick", "--module", "shop.py:Shop")
     assert (ran.returncode, "which is more than there are" in ran.stdout) == ((1, True) if right else (0, False))
+
+
+def test_the_checker_asks_for_examples_when_its_own_values_pass_no_guard(tmp_path):
+    (tmp_path / "shop.py").write_text(EXAMPLE.read_text("utf-8").replace("return 0 <", "return 2 <"), "utf-8")
+    ran = run(tmp_path, "-m", "botharness", "check", "--quick", "--module", "shop.py:Shop")
+    assert ran.returncode == 1 and "in the module's `examples`" in ran.stdout
