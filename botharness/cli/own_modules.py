@@ -18,7 +18,13 @@ option = click.option(
 
 
 def load(paths: Iterable[str]) -> "list[type[Module]]":
-    from ..modules.applications.installed import checked_modules
+    from ..errors import Refused
+    from ..kernel.module import Module
     from ..values.imports import import_named
 
-    return checked_modules([import_named(path) for path in paths])
+    modules = []
+    for path in paths:
+        if not (isinstance(module := import_named(path), type) and issubclass(module, Module)):
+            raise Refused("invalid-arguments", f"{path} is not a subclass of Module. Name the class that lists `rows`.")
+        modules.append(module)
+    return modules

@@ -149,3 +149,8 @@ def test_the_checker_asks_for_examples_when_its_own_values_pass_no_guard(tmp_pat
     (tmp_path / "shop.py").write_text(EXAMPLE.read_text("utf-8").replace("return 0 <", "return 2 <"), "utf-8")
     ran = run(tmp_path, "-m", "botharness", "check", "--quick", "--module", "shop.py:Shop")
     assert ran.returncode == 1 and "in the module's `examples`" in ran.stdout
+
+
+def test_a_row_that_is_given_as_the_module_is_named(tmp_path):
+    ran = run(tmp_path, "-m", "botharness", "diagrams", "--module", f"{EXAMPLE}:Order")
+    assert ran.returncode == 1 and "own_machine.py:Order is not a subclass of Module" in ran.stderr
