@@ -1,6 +1,7 @@
 """The database as plain values, so that states can be compared, kept and put back."""
 
-from collections import namedtuple
+from collections import Counter, namedtuple
+from collections.abc import Iterable
 from copy import copy
 from functools import cache, cached_property
 from itertools import product, takewhile
@@ -154,6 +155,8 @@ class Snapshotter:
         self._columns = {name: [f'"{column}"' for column in columns] for name, columns in names.items()}
         self._types = {name: _row_type(name, columns) for name, columns in names.items()}
         self._keyed = {name for name, row_type in self._types.items() if row_type._fields[0] == "id"} | {*TRAILS}
+        # In a table of a module's `schema`, `id` need not be unique, nor come from the profile's counter.
+        self._keyed -= {name for name in names if name.startswith(OWN) and name not in store.buffers}
         self._touched = dict.fromkeys(self._types, 0)
         """For each table, the lowest id from which it may differ from the last picture, or 0 to read it whole."""
         self._uncommitted: set[str] = set()
@@ -239,6 +242,8 @@ class Snapshotter:
         make, select = self._types[name]._make, f"SELECT {', '.join(self._columns[name])} FROM {name}"
         if not lowest:
             found = map(make, self._execute(select))
+            if name.startswith(OWN) and name not in self._keyed:
+                return _with_repeats(found)
             return {row[0]: row for row in found} if name in self._keyed else {row: row for row in found}
         rows = self._last.tables[name].copy()
         while rows and next(reversed(rows)) >= lowest:
@@ -255,9 +260,19 @@ class Snapshotter:
             rows = [row for id, row in new.items() if row is not old.get(id)]
         else:
             self._execute(f"DELETE FROM {name}")
-            rows = list(new)
+            rows = list(new.values())
         if rows:
             execute_many(f"INSERT INTO {name} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)
+
+
+def _with_repeats(found: Iterable[Any]) -> Rows:
+    """The rows of a table that may hold equal ones, each by itself and by how many of its equals there are so far."""
+    rows: Rows = {}
+    counts: Counter[Any] = Counter()
+    for row in found:
+        counts[row] += 1
+        rows[row, counts[row]] = row
+    return rows
 
 
 def _keeps_names(table: str, before: DatabaseState, rows: Rows) -> bool:
