@@ -1,13 +1,26 @@
 """A bot's optional Memory: Markdown files with a history. The Git Provider is `botharness.memory.git`."""
 
 from ..tools.assignments import MemoryAccess
-from .protocol import Caller, CommitOrigin, MemoryOutcome, MemoryProvider, MemoryRepository, Operation, OperationEvent
-from .service import PERSONA_PATH, Memory, tools_for
+from .confinement import Confinement
+from .names import PERSONA_PATH
+from .protocol import (
+    Caller,
+    CommitOrigin,
+    ConfiningProvider,
+    MemoryOutcome,
+    MemoryProvider,
+    MemoryRepository,
+    Operation,
+    OperationEvent,
+)
+from .service import Memory, tools_for
 
 __all__ = [
     "PERSONA_PATH",
     "Caller",
     "CommitOrigin",
+    "Confinement",
+    "ConfiningProvider",
     "Memory",
     "MemoryAccess",
     "MemoryOutcome",

@@ -6,6 +6,7 @@ from unicodedata import category, normalize
 from ..errors import Refused, invalid
 from ..values.text import byte_length, clip
 
+PERSONA_PATH = "persona.md"
 MAX_PATH_BYTES = 1024
 MAX_NAME_BYTES = 255
 MAX_DEPTH = 32
@@ -53,7 +54,15 @@ def folded(path: str) -> str:
     return normalize("NFC", normalize("NFD", path).casefold())
 
 
+def visible(name: str) -> str:
+    """Return `name` without format characters. HFS+ skips them, so ".git" can hide behind one."""
+    return name if name.isascii() else "".join(c for c in name if category(c) != "Cf")
+
+
+def file_not_found(path: str, advice: str | None = None) -> Refused:
+    advice = advice or "List or search the Memory to see what it has."
+    return Refused("file-not-found", f"The Memory has no file {path!r}. {advice}")
+
+
 def _is_hidden(name: str) -> bool:
-    # HFS+ skips format characters, so ".git" can hide behind one.
-    visible = name if name.isascii() else "".join(c for c in name if category(c) != "Cf")
-    return bool(_HIDDEN.match(visible))
+    return bool(_HIDDEN.match(visible(name)))

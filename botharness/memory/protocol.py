@@ -1,9 +1,9 @@
 """The seam between the Memory Service, its callers and listeners, and the Provider that stores the files."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from attrs import evolve, field, frozen
 
@@ -11,6 +11,7 @@ from ..tools.assignments import MemoryAccess
 from ..tools.base import Tool, as_given
 from ..tools.memory import Committed, Mutation
 from ..values.items import Actor
+from .confinement import Confinement
 
 
 @frozen
@@ -41,7 +42,7 @@ class Caller:
 
 @frozen
 class Operation:
-    """A call on its way through the before-listeners. Its paths are in their one canonical spelling."""
+    """A call on its way through the before-listeners. Its paths are the real ones, in their canonical spelling."""
 
     repository_id: str
     tool: Tool[Any]
@@ -116,3 +117,17 @@ class MemoryProvider(Protocol):
         """Drop all derived data and build it again."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class ConfiningProvider(MemoryProvider, Protocol):
+    """A Provider that can also keep conversations apart. Any other serves only callers that are not confined."""
+
+    def first_existing(self, paths: Sequence[str], commit: str | None) -> str | None:
+        """Return the first of `paths` that is a file now or, if `commit` is given, was one then."""
+
+    def query_within(self, tool: Tool[Any], confinement: Confinement) -> object:
+        """Answer a query as if there were only the files of `confinement.owners`, and the commits that touch them."""
+
+    def forget(self, conversation: str, origin: CommitOrigin, dry_run: bool) -> int:
+        """Remove a conversation's folder and all that was derived from its text. Return the number of its files."""

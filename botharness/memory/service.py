@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from hashlib import sha256
 from typing import Any, Self, TypeVar, cast
 
@@ -38,12 +39,14 @@ from ..values.cursors import Page
 from ..values.items import Actor, ActorKind
 from ..values.text import checked_int, checked_name, clip
 from ..values.wire import dumps
-from .names import MAX_PATH_BYTES, file_path, folder_path
+from .confinement import COMMON, Confinement, checked_conversation, paths_of
+from .names import MAX_PATH_BYTES, PERSONA_PATH, file_path, folder_path
 from .protocol import (
     AfterListener,
     BeforeListener,
     Caller,
     CommitOrigin,
+    ConfiningProvider,
     MemoryOutcome,
     MemoryProvider,
     Operation,
@@ -52,7 +55,6 @@ from .protocol import (
 
 Result = TypeVar("Result")
 
-PERSONA_PATH = "persona.md"
 MAX_PAGE_ITEMS = 100
 MAX_NOTES = 16
 APPLICATION = Caller(Actor("application", ActorKind.SYSTEM), access=MemoryAccess.READ_WRITE)
@@ -161,6 +163,16 @@ class Memory:
                 raise
             return None
 
+    async def forget(self, conversation: str, *, dry_run: bool = False) -> int:
+        """Remove a conversation's folder in one commit, and return the number of its files. A dry run only counts.
+
+        Their text leaves the working folder and the index, and stays in Git's history. It is safe to call again, which
+        also finishes a call that was cut off. No listener is told.
+        """
+        self._require_open()
+        origin = CommitOrigin(actor=APPLICATION.actor)
+        return await self._off_loop(self._confining.forget, checked_conversation(conversation), origin, dry_run)
+
     async def recover(self) -> None:
         """Finish or forget a write that a crash cut off. Any call does that too; this one tells no listener."""
         await self._off_loop(self._provider.query, MemoryList(limit=1))
@@ -184,6 +196,15 @@ class Memory:
         if self._closing:
             raise Refused("memory-closed", "This Memory is closed. Open or attach it again.")
 
+    @cached_property
+    def _confining(self) -> ConfiningProvider:
+        if not isinstance(self._provider, ConfiningProvider):
+            raise Refused(
+                "cannot-confine",
+                f"{type(self._provider).__name__} cannot keep conversations apart. Make it a ConfiningProvider.",
+            )
+        return self._provider
+
     async def _off_loop(self, work: Callable[..., Result], *arguments: object) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
@@ -197,13 +218,29 @@ class Memory:
             if origin.key and (result := await self._off_loop(self._provider.earlier_result, origin)):
                 outcome = MemoryOutcome.REPLAYED
             else:
+                operation = await self._resolved(operation)
                 for listener in tuple(self._before):
-                    operation = await _passed_through(listener, operation)
+                    changed = await _passed_through(listener, operation)
+                    operation = changed if changed.tool == operation.tool else await self._resolved(changed)
                 result, outcome = await self._run(operation, evolve(origin, notes=operation.notes))
         except Refused as refusal:
-            result, outcome = refusal, MemoryOutcome.FAILED
+            result, outcome = _fit_for(operation.caller, refusal), MemoryOutcome.FAILED
         await self._announce(_event(operation, outcome, result))
         return result
+
+    async def _resolved(self, operation: Operation) -> Operation:
+        """Give a confined caller's paths their real names: its own copy, else the common file, else its own folder."""
+        tool, conversation = operation.tool, operation.caller.conversation
+        if conversation is None:
+            return operation
+        arguments = tool.arguments()
+        for name, path in paths_of(tool).items():
+            candidates, found = Confinement(conversation).candidates(path), None
+            if len(candidates) > 1:
+                found = await self._off_loop(self._confining.first_existing, candidates, arguments.get("commit"))
+            # Checked again, as the folder's name can take a path over the limits.
+            arguments[name] = file_path(name, found or candidates[0])
+        return operation.rewrite(type(tool)(**arguments))
 
     async def _run(self, operation: Operation, origin: CommitOrigin) -> tuple[object, MemoryOutcome]:
         tool, access = operation.tool, operation.caller.access
@@ -212,6 +249,11 @@ class Memory:
                 "memory-access-denied",
                 f"{tool.tool_name} is not allowed with {access or 'no'} access to Memory. Ask the Orchestrator.",
             )
+        if operation.caller.conversation is not None:
+            provider, confinement = self._confining, Confinement(operation.caller.conversation)
+            confinement.authorize(tool)
+            if not isinstance(tool, Mutation):
+                return await self._off_loop(provider.query_within, tool, confinement), MemoryOutcome.SUCCEEDED
         if isinstance(tool, Mutation):
             return await self._off_loop(self._provider.mutate, tool, origin)
         return await self._off_loop(self._provider.query, tool), MemoryOutcome.SUCCEEDED
@@ -263,6 +305,8 @@ def _checked(operation: Operation) -> Operation:
         raise invalid("notes", f"must be at most {MAX_NOTES}")
     notes = {checked_name("note name", name): checked_name("note", text) for name, text in operation.notes.items()}
     actor = Actor(checked_name("actor", caller.actor.id), checked_choice("actor", caller.actor.kind, ActorKind))
+    if caller.conversation is not None and caller.conversation != COMMON:
+        checked_conversation(caller.conversation)
     cause = None if caller.cause is None else checked_name("cause", caller.cause)
     return evolve(operation, tool=type(tool)(**arguments), notes=notes, caller=evolve(caller, actor=actor, cause=cause))
 
@@ -281,7 +325,9 @@ def _origin(operation: Operation) -> CommitOrigin:
     origin = CommitOrigin(actor=caller.actor, cause=caller.cause)
     if caller.key is None or not isinstance(tool, Mutation) or caller.access != MemoryAccess.READ_WRITE:
         return origin
-    key = _digest(caller.actor.kind, caller.actor.id, checked_name("key", caller.key))
+    # A bot is the same actor in all its conversations, and one must not be given another's result.
+    scope = () if caller.conversation is None else (caller.conversation,)
+    key = _digest(caller.actor.kind, caller.actor.id, checked_name("key", caller.key), *scope)
     given = {name: value for name, value in tool.arguments().items() if value is not None}
     return evolve(origin, key=key, call=_digest(tool.tool_name, given))
 
@@ -290,14 +336,21 @@ def _digest(*parts: object) -> str:
     return sha256(dumps(parts).encode()).hexdigest()[:32]
 
 
+def _fit_for(caller: Caller, refusal: Refused) -> Refused:
+    """Keep a disk's or Git's own words from a confined caller, since they may name any conversation's file."""
+    if caller.conversation is None or refusal.code != "memory-unavailable":
+        return refusal
+    log.error("%s", refusal)
+    return Refused(refusal.code, "The Memory cannot be used now. Try again later; the log says why.", refusal.retryable)
+
+
 def _event(operation: Operation, outcome: MemoryOutcome, result: object) -> OperationEvent:
-    paths = (getattr(operation.tool, name, None) for name in ("path", "to"))
     return OperationEvent(
         repository_id=operation.repository_id,
         operation=getattr(operation.tool, "tool_name", "unknown"),
         actor=operation.caller.actor,
         cause=operation.caller.cause,
-        paths=tuple(clip(path, MAX_PATH_BYTES) for path in paths if isinstance(path, str)),
+        paths=tuple(clip(path, MAX_PATH_BYTES) for path in paths_of(operation.tool).values()),
         notes=operation.notes,
         outcome=outcome,
         commit=result.commit if isinstance(result, Committed) else None,

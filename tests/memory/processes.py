@@ -54,6 +54,14 @@ async def die_during(repository, tool, key, step):
     os._exit(0)
 
 
+async def die_forgetting(repository, conversation, step):
+    memory = Memory(GitProvider(repository))
+    await memory.files()
+    _die_at(step)
+    await memory.forget(conversation)
+    os._exit(0)
+
+
 async def die_adopting(folder, step):
     _die_at(step)
     await create_or_adopt(folder)

@@ -9,7 +9,7 @@ import logging
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -131,6 +131,20 @@ class Checkout:
         except OSError:
             log.exception("Memory commit %s is durable, but the folder lags behind it until the next call.", commit.id)
         return commit
+
+    def erase(self, is_doomed: Callable[[str], bool], folders: Sequence[Path]) -> None:
+        """Unstage the doomed paths and remove `folders`, with all that is not committed. Call it while `writing`."""
+        index = self._copy_of_index()
+        if staged := list(filter(is_doomed, (str(entry.path) for entry in index))):
+            for path in staged:
+                index.remove(path)
+            self._apply(self._prepare(index, ()))
+        for folder in folders:
+            if folder.is_symlink() or not folder.is_dir():
+                folder.unlink()
+            else:
+                shutil.rmtree(folder)
+            flush(folder.parent)
 
     def _require_untouched(self, index: Index, delta: Delta) -> None:
         # A copy that already has the new content loses nothing, whoever wrote it.

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from attrs import frozen
-from pygit2 import Commit, Oid, Repository, Signature, Tree
+from pygit2 import Commit, DiffDelta, Oid, Repository, Signature, Tree
 from pygit2.enums import FileMode
 
-from ...tools.memory import ChangeKind
+from ...tools.memory import ChangeKind, MemoryRename
 from ...values.items import Actor, ActorKind
 from ...values.text import MAX_NAME_CHARS, clip, printable
 from ..names import is_memory_file
@@ -17,6 +17,10 @@ from ..protocol import CommitOrigin
 
 FILE_MODES = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
 
+FORGET = "forget"
+"""The operation of the commit that removes a conversation's folder."""
+
+_EMAIL = "memory@botharness.invalid"
 _TRAILER = re.compile(r"^Memory-(\w+): (.*)$", re.MULTILINE)
 
 
@@ -50,14 +54,8 @@ def head_of(repo: Repository) -> Commit | None:
 
 def deltas_between(old: Commit | None, new: Commit | None) -> list[Delta]:
     """Return the Memory files that differ. Links, submodules and files that no tool can name count as absent."""
-    if old is not None and new is not None:
-        diff = old.tree.diff_to_tree(new.tree)
-    elif only := old or new:
-        diff = only.tree.diff_to_tree(swap=old is None)
-    else:
-        return []
     deltas = []
-    for delta in diff.deltas:
+    for delta in _diff(old, new):
         before, after = (file.id if file.mode in FILE_MODES else None for file in (delta.old_file, delta.new_file))
         path = (delta.new_file.raw_path or b"").decode(errors="surrogateescape")
         if before != after and is_memory_file(path):
@@ -69,13 +67,25 @@ def deltas_of(commit: Commit) -> list[Delta]:
     return deltas_between(commit.parents[0] if commit.parent_ids else None, commit)
 
 
+def paths_touched_by(commit: Commit) -> list[str]:
+    """Return every path that a commit changes, a Memory file or not: its message may speak of any of them."""
+    diff = _diff(commit.parents[0] if commit.parent_ids else None, commit)
+    return [(delta.new_file.raw_path or b"").decode(errors="replace") for delta in diff]
+
+
+def only_path_of(commit: Commit, trailers: Trailers) -> str | None:
+    """Return the one path that a commit is about, if its trailers can tell. Amending one changes its committer."""
+    as_written = commit.committer.raw_email == _EMAIL.encode()
+    return trailers.path if as_written and trailers.operation != MemoryRename.tool_name else None
+
+
 def write_commit(
     repo: Repository, parent: Commit | None, deltas: Sequence[Delta], subject: str, trailers: Trailers
 ) -> Commit:
     """Store a commit that no branch has yet."""
     tree = _write_tree(repo, parent.tree if parent else None, {delta.path: delta for delta in deltas})
     actor = trailers.origin.actor
-    author = Signature(f"{actor.kind} {_escaped(actor.id)}", "memory@botharness.invalid")
+    author = Signature(f"{actor.kind} {_escaped(actor.id)}", _EMAIL)
     message = f"{printable(' '.join(subject.split()))}\n\n{_format_trailers(trailers)}"
     parents = [parent.id] if parent else []
     oid = repo.create_commit(None, author, author, message, tree or repo.TreeBuilder().write(), parents)
@@ -102,6 +112,13 @@ def trailers_of(commit: Commit) -> Trailers:
 
 def summary_of(commit: Commit) -> str:
     return clip(_message(commit).partition("\n")[0], MAX_NAME_CHARS)
+
+
+def _diff(old: Commit | None, new: Commit | None) -> Iterable[DiffDelta]:
+    if old is not None and new is not None:
+        return old.tree.diff_to_tree(new.tree).deltas
+    only = old or new
+    return only.tree.diff_to_tree(swap=old is None).deltas if only else ()
 
 
 def _message(commit: Commit) -> str:

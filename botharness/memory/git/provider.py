@@ -1,7 +1,7 @@
 """The Git Provider. Each call locks the repository, repairs what a crash left, and catches up with HEAD first."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -10,10 +10,12 @@ import apsw
 from ...errors import Refused
 from ...tools.base import Tool
 from ...tools.memory import ABSENT, Committed, MemoryHistory, MemoryList, MemoryRead, MemorySearch, Mutation
+from ..confinement import Confinement
 from ..protocol import CommitOrigin, MemoryOutcome, MemoryRepository
 from .catalog import Catalog
 from .checkout import Checkout
 from .disk import Layout, storage_refusals
+from .forgetting import forget
 from .mutations import Planner
 from .objects import Trailers, trailers_of
 from .queries import Queries
@@ -31,7 +33,7 @@ _QUERIES: dict[type, Callable[[Queries, Any], object]] = {
 
 
 class GitProvider:
-    """A `MemoryProvider` on Git, which opens at its first call. Many, in any processes, may share a repository."""
+    """A `ConfiningProvider` on Git, which opens at its first call. Many, in any processes, may share a repository."""
 
     def __init__(self, repository: MemoryRepository) -> None:
         self.repository = repository
@@ -40,6 +42,21 @@ class GitProvider:
 
     def query(self, tool: Tool[Any]) -> object:
         return self._locked(lambda checkout, catalog: _QUERIES[type(tool)](Queries(checkout, catalog), tool))
+
+    def query_within(self, tool: Tool[Any], confinement: Confinement) -> object:
+        answer = _QUERIES[type(tool)]
+        return self._locked(lambda checkout, catalog: answer(Queries(checkout, catalog, confinement), tool))
+
+    def first_existing(self, paths: Sequence[str], commit: str | None) -> str | None:
+        def find(checkout: Checkout, catalog: Catalog) -> str | None:
+            return next((path for path in paths if Queries(checkout, catalog).exists(path, commit)), None)
+
+        return self._locked(find)
+
+    def forget(self, conversation: str, origin: CommitOrigin, dry_run: bool) -> int:
+        if dry_run:
+            return self._locked(lambda _, catalog: len(catalog.owned_by(conversation)))
+        return self._locked(lambda checkout, catalog: forget(self._layout, checkout, catalog, conversation, origin))
 
     def earlier_result(self, origin: CommitOrigin) -> Committed | None:
         return self._locked(lambda _, catalog: _earlier_result(catalog, origin))

@@ -1,6 +1,7 @@
 """The queries of a Memory (read, list, search and history), all answered from what is committed."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 from unicodedata import normalize
 
@@ -19,7 +20,9 @@ from ...tools.memory import (
 )
 from ...values.cursors import Page
 from ...values.text import MAX_TEXT_BYTES, page_of
+from ..confinement import Confinement, owner_of
 from ..markdown import text_of
+from ..names import file_not_found
 from .catalog import Catalog, searchable_text
 from .checkout import Checkout
 from .objects import FILE_MODES, summary_of, trailers_of
@@ -32,9 +35,10 @@ MAX_CHANGES_SHOWN = 20
 
 
 class Queries:
-    """The reader of one repository, with a method for each query."""
+    """The reader of one repository, with a method for each query. `within` narrows what they find."""
 
-    def __init__(self, checkout: Checkout, catalog: Catalog) -> None:
+    def __init__(self, checkout: Checkout, catalog: Catalog, within: Confinement | None = None) -> None:
+        self._within = within
         self._checkout = checkout
         self._catalog = catalog
 
@@ -48,16 +52,21 @@ class Queries:
             )
         return found[0] if found else None
 
+    def exists(self, path: str, commit: str | None) -> bool:
+        if commit is None:
+            return any(normalize("NFC", entry.path) == path for entry in self._catalog.spellings(path))
+        with suppress(Refused):
+            return bool(self._earlier(path, commit))
+        return False
+
     def require(self, path: str) -> FileEntry:
         if entry := self.find(path):
             return entry
         if others := self._catalog.spellings(path):
-            advice = f"Did you mean {others[0].path!r}?"
-        elif not self._checkout.obstacle(path) and not self._checkout.has_content(path, None):
-            advice = "A Human has saved one, and must commit it first."
-        else:
-            advice = "List or search the Memory to see what it has."
-        raise Refused("file-not-found", f"The Memory has no file {path!r}. {advice}")
+            raise file_not_found(path, f"Did you mean {others[0].path!r}?")
+        if not self._checkout.obstacle(path) and not self._checkout.has_content(path, None):
+            raise file_not_found(path, "A Human has saved one, and must commit it first.")
+        raise file_not_found(path)
 
     def content(self, entry: FileEntry) -> bytes:
         require_size(entry.path, entry.size)
@@ -75,7 +84,7 @@ class Queries:
         )
 
     def files(self, tool: MemoryList) -> Page[FileEntry]:
-        entries = self._catalog.files(tool.folder or "", tool.cursor or "", tool.limit + 1)
+        entries = self._catalog.files(tool.folder or "", tool.cursor or "", tool.limit + 1, self._within)
         return _page(entries, tool.limit, lambda entry: entry, lambda last: last.path)
 
     def search(self, tool: MemorySearch) -> Page[Hit]:
@@ -85,10 +94,10 @@ class Queries:
         if not query.every:
             raise invalid("query", "must have a letter or a digit")
         offset = int(cursor)
-        entries = self._catalog.search(query.every, folder, offset, tool.limit + 1)
-        partial = not entries and not (offset and self._catalog.search(query.every, folder, 0, 1))
+        entries = self._catalog.search(query.every, folder, offset, tool.limit + 1, self._within)
+        partial = not entries and not (offset and self._catalog.search(query.every, folder, 0, 1, self._within))
         if partial:
-            entries = self._catalog.search(query.some, folder, offset, tool.limit + 1)
+            entries = self._catalog.search(query.some, folder, offset, tool.limit + 1, self._within)
 
         def hit(entry: FileEntry) -> Hit:
             line, snippet = query.snippet(searchable_text(self._checkout.repo, entry.version, entry.size))
@@ -97,14 +106,15 @@ class Queries:
         return _page(entries, tool.limit, hit, lambda _: str(offset + tool.limit))
 
     def history(self, tool: MemoryHistory) -> Page[MemoryCommit]:
-        beyond = tool.cursor or tool.after
-        commits = self._catalog.commits(tool.path, beyond, tool.limit + 1, oldest_first=tool.after is not None)
+        beyond, oldest_first = tool.cursor or tool.after, tool.after is not None
+        commits = self._catalog.commits(tool.path, beyond, tool.limit + 1, self._within, oldest_first=oldest_first)
         return _page(commits, tool.limit, self._revision, lambda last: str(last.id))
 
     def _revision(self, commit: Commit) -> MemoryCommit:
         trailers = trailers_of(commit)
-        changes, more = self._catalog.changes(commit, MAX_CHANGES_SHOWN)
-        return MemoryCommit(
+        within = self._within and self._catalog.as_of(str(commit.id), self._within)
+        changes, more = self._catalog.changes(commit, MAX_CHANGES_SHOWN, within)
+        whole = MemoryCommit(
             commit=str(commit.id),
             at=float(commit.commit_time),
             summary=summary_of(commit),
@@ -115,9 +125,13 @@ class Queries:
             changes=changes,
             more_changes=more,
         )
+        return within.redacted(whole, self._catalog.owners_touched_by(commit)) if within else whole
 
     def _earlier(self, path: str, commit_id: str) -> FileEntry:
         self._catalog.position(commit_id)
+        missing = Refused("file-not-found", f"The Memory had no file {path!r} at {commit_id}. See the file's history.")
+        if self._within and owner_of(path) not in self._catalog.as_of(commit_id, self._within).owners:
+            raise missing
         repo = self._checkout.repo
         node, names = repo[commit_id].peel(Tree), []
         for name in path.split("/"):
@@ -131,7 +145,7 @@ class Queries:
                 return FileEntry("/".join(names), str(found.id), repo.odb.read_header(found.id)[1])
             else:
                 break
-        raise Refused("file-not-found", f"The Memory had no file {path!r} at {commit_id}. See the file's history.")
+        raise missing
 
 
 def require_size(path: str, size: int) -> None:
