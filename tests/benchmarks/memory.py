@@ -117,6 +117,8 @@ async def measure_conversations(folder, others):
         await timed("search, two English words", lambda n: memory.search(" ".join(words(ENGLISH, 2)), caller=caller))
         await timed("search, a word in every file", lambda n: memory.search(ENGLISH[0], caller=caller))
         await timed("search, eight-word question", lambda n: memory.search(" ".join(words(ENGLISH, 8)), caller=caller))
+        await memory.reindex()
+        await once("history, after a reindex", memory.history(caller=caller))
         await once("forget", memory.forget("me"))
         await once("forget again", memory.forget("me"))
 
@@ -125,7 +127,8 @@ async def main():
     print(f"{'':30}{'median':>7} {'p95':>7} {'CPU':>7}")
     if sys.argv[1:2] == ["conversations"]:
         with tempfile.TemporaryDirectory() as folder:
-            return await measure_conversations(Path(folder), int(sys.argv[2]) if sys.argv[2:] else 20_000)
+            await measure_conversations(Path(folder), int(sys.argv[2]) if sys.argv[2:] else 20_000)
+        return
     for count, nested in itertools.product(
         [int(count) for count in sys.argv[1:]] or [100, 1000, 10_000], (False, True)
     ):
