@@ -1,0 +1,104 @@
+"""Shared bots, and changing a bot's scope."""
+
+import pytest
+
+from botharness.tools import CreateAssignment, InboxRead, ListAssignments, Reply
+
+from ..operations.stage import problems
+from ..team import refused, texts
+
+
+@pytest.fixture
+async def shared(team):
+    await team.host.set_scope("ada", "shared")
+    return team
+
+
+async def crowded_turn(team):
+    """A shared bot's turn that holds a message of Sam's and one of Kim's."""
+    turn = await team.wake("My salary is 90k")
+    await team.send("Paint the fence", sender="kim")
+    return turn, turn.items[0], (await turn.step())[0]
+
+
+async def turns_by_sender(team):
+    await team.pause()
+    turns = [await team.orchestrator.turn() for _ in range(2)]
+    return {turn.items[0].sender: turn for turn in turns}
+
+
+async def test_adding_a_bot_again_keeps_its_scope_unless_one_is_named(shared):
+    await shared.host.add_bot("ada")
+    assert not await shared.host.set_scope("ada", "shared")
+    await shared.host.add_bot("ada", scope="conversation")
+    assert not await shared.host.set_scope("ada", "conversation")
+    with refused("invalid-arguments", "conversation, shared"):
+        await shared.host.add_bot("ada", scope="private")
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+async def test_an_open_turn_is_split_and_each_part_knows_only_its_own_calls(shared, crashes):
+    turn, sams, kims = await crowded_turn(shared)
+    turn.state["secret"] = sams.text
+    await turn.call(Reply(sams.id, "Noted: 90k"))
+    made = await turn.call(CreateAssignment("Fence", cause=kims.id))
+    assert await shared.host.set_scope("ada", "conversation")
+    if crashes:
+        await shared.crash()
+    turns = await turns_by_sender(shared)
+    kim = turns["kim"]
+    assert (texts(kim.items), kim.state, [call.tool for call in kim.committed]) == (
+        [kims.text],
+        {},
+        ["create_assignment"],
+    )
+    assert await kim.call(CreateAssignment("Fence", cause=kims.id)) == made
+    await turns["sam"].call(Reply(sams.id, "Noted: 90k"))
+    assert texts(await shared.host.read_dm("ada", "sam")) == [sams.text, "Noted: 90k"]
+    assert len(await shared.rows()) == 1 and problems(shared.folder) == {}
+
+
+async def test_an_open_ask_goes_to_its_own_person_who_can_finish_the_work(shared):
+    ask = await shared.waiting()
+    await shared.host.set_scope("ada", "conversation")
+    kim, sam = await shared.wake(sender="kim"), await shared.wake("Blue")
+    assert (kim.open_asks, sam.open_asks) == ((), (ask,))
+    await sam.answer(ask)
+    await sam.end()
+    await (await shared.assignment.turn()).complete("Painted")
+    await (await shared.orchestrator.turn()).call(Reply(ask.root_id, "Painted"))
+    assert (await shared.host.wait_reply(ask.root_id)).text == "Painted"
+
+
+async def test_the_scope_of_system_events_inherits_nothing_of_the_shared_one(shared):
+    await shared.finished()
+    old = await shared.wake("My salary is 90k")
+    await old.end()
+    await shared.host.set_scope("ada", "conversation")
+    await shared.host.emit("sensor", "Rain", bots=["ada"])
+    turn = await shared.orchestrator.turn()
+    assert turn.session_id != old.session_id
+    assert (await turn.call(ListAssignments(history=True))).items == ()
+    with refused("not-found"):
+        await turn.call(InboxRead(old.items[0].id))
+
+
+async def test_becoming_shared_keeps_both_holders_of_one_key(team, both):
+    older, newer = [await turn.create(continuity_key="trip") for turn in both]
+    await team.host.set_scope("ada", "shared")
+    assert {row.session_id: row.continuity_key for row in await team.rows()} == {older: f"trip@{older}", newer: "trip"}
+    assert {item.sender for item in await team.heard()} == {"sam", "kim"}
+    assert problems(team.folder) == {}
+
+
+async def test_a_renewal_reaches_every_scope_once(team, both):
+    for turn in both:
+        await turn.end()
+    await team.host.update_bot("ada", instructions="Be brief.", model=None)
+    await team.restart()
+    sessions = []
+    for sender in ("sam", "kim", "sam"):
+        sessions.append((turn := await team.wake(sender=sender)).session)
+        await turn.end()
+    assert {session.instructions for session in sessions} == {"Be brief."}
+    assert sessions[0].session_id == sessions[2].session_id not in {turn.session_id for turn in both}
