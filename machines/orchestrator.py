@@ -88,6 +88,7 @@ class OrchestratorModel(Stateful, Protocol):
     def cancel_turn(self) -> None: ...
     def discard_inbox(self) -> None: ...
     def expire_session(self) -> None: ...
+    def expire_every_session(self) -> None: ...
 
 
 # fmt: off
@@ -127,8 +128,9 @@ ORCHESTRATOR = Lifecycle(
         # An engine's event may come late, or twice, in any of these.
         Ignore((START_TURN, START_STEP, FINISH, FAIL, CRASH, CONVERGE), (*BUSY, *NO_TURN)),
 
-        # renew: the next turn has a new Session. restart: so has this one's work, which goes back to the Inbox.
-        Edge("renew",      (IDLE, QUEUED, *BUSY, ABORTING), STAY, then="expire_session"),
+        # renew: the next turn of each of the bot's scopes has a new Session.
+        # restart: so has this scope's, and the work of its open turn goes back to the Inbox.
+        Edge("renew",      (IDLE, QUEUED, *BUSY, ABORTING), STAY, then="expire_every_session"),
         Edge("restart",    (IDLE, QUEUED, ABORTING), STAY,  then="expire_session"),
         Edge("restart",    BUSY,             ABORTING, then=("return_items", "cancel_turn", "expire_session")),
         Edge("retire",     (IDLE, ABORTING), RETIRED,  then="discard_inbox"),

@@ -219,8 +219,9 @@ class Assignment(Row, LivenessModel):
 
     def open_ask(self) -> None:
         event = self.module.events[self.report or 0]
+        scope = self.module.scopes.of(self.bot, event.root)
         self.ask = self.module.asks.insert(
-            AskRow(id=event.id, bot=self.bot, root=event.root, scope=self.scope, session=self.id)
+            AskRow(id=event.id, bot=self.bot, root=event.root, scope=scope, session=self.id)
         ).id
 
     def conclude_turn(self) -> None:

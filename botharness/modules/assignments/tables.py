@@ -110,9 +110,6 @@ INVARIANTS = (
               f" (SELECT session, max(id) AS id FROM events WHERE {_CONCLUDES} GROUP BY session) last"
               f" ON last.session = k.session WHERE k.state <> 'answered' AND (k.state IN {_UNSETTLED})"
               " = (last.id > k.id OR a.state IN ('stopping', 'stopped'))", 2),
-    Invariant("is in another scope than its Assignment",
-              "SELECT 'e' || k.id FROM asks k CROSS JOIN assignments a ON a.id = k.session"
-              f" WHERE k.state IN {_UNSETTLED} AND k.scope <> a.scope", 13),
     Invariant("was sent after its Session was stopped",
               "SELECT 'd' || i.id FROM journal sent CROSS JOIN intents i ON i.id = sent.subject JOIN"
               " (SELECT subject, min(seq) AS seq FROM journal WHERE machine = 'liveness' AND trigger = 'stop'"

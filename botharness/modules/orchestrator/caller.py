@@ -14,6 +14,7 @@ from ...tools import ChannelSend, Reply, SendAssignmentRequest, SendDm, StopAssi
 from ...tools.messaging import Sent
 from ...values import ids
 from ...values.items import Actor, ActorKind, RequestMode
+from ..assignments.ask import AskRow
 from ..assignments.runtime import Assignments
 from ..inbox.admission import Admission
 from ..registry.sessions import Session
@@ -49,19 +50,17 @@ class OrchestratorCaller(ToolCaller):
     def owns(self, root: int | None) -> bool:
         return self._inbox.scopes.of(self.bot_id, root) == self.scope
 
-    def was_passed(self, ask_id: str | None) -> bool:
-        """Whether another scope passed this ask on to its own."""
-        ask = ids.number(ids.EVENT, ask_id)
-        return bool(ask) and self.orchestrator.module.cross_posts.passed_on(ask, self.bot_id, self.scope)
+    def may_answer(self, ask: AskRow) -> bool:
+        """Whether an ask is about its scope's work, or was passed on to that scope."""
+        return self.owns(ask.root) or self._was_passed(ask.id)
 
-    def origin_of_answer(self, ask: int, cause: str | None) -> Provenance:
+    def origin_of_answer(self, ask: AskRow, cause: str | None) -> Provenance:
         """Whose work an answer is. One to an ask that was passed on belongs to the work that asked."""
-        ask_id = f"{ids.EVENT}{ask}"
-        if self.owns(self._events[ask].root) or not self.was_passed(ask_id):
-            return self.origin(cause or ask_id)
-        if cause not in (None, ask_id):
-            self.given(cause or "")
-        origin = Provenance.after(self._events[ask])
+        if self.owns(ask.root):
+            return self.origin(cause or ask.public_id)
+        if not self._was_passed(ask.id):
+            self.given(ask.public_id)  # It raises, as for any item of another scope.
+        origin = Provenance.after(self._events[ask.id])
         return evolve(origin, hops=max(origin.hops, self.hops))
 
     def origin(self, cause: str | None, session: int | None = None) -> Provenance:
@@ -97,7 +96,8 @@ class OrchestratorCaller(ToolCaller):
         named, session = getattr(tool, "cause", None), None
         if isinstance(tool, SendAssignmentRequest):
             named, session = named or tool.answer_to, ids.number(ids.SESSION, tool.session_id)
-        root = None if self.was_passed(named) else self.origin(named, session).root
+        is_passed_on = self._was_passed(ids.number(ids.EVENT, getattr(tool, "answer_to", None)))
+        root = None if is_passed_on else self.origin(named, session).root
         for item in self._items_for(root) or self.seen:
             self._inbox.refused_work.note_refusal(item.id, code, tool.tool_name, self._aim(fingerprint(tool)[0]))
 
@@ -105,6 +105,9 @@ class OrchestratorCaller(ToolCaller):
     def _only_root(self) -> int | None:
         roots = {item.root for item in self.seen}
         return roots.pop() if len(roots) == 1 else None
+
+    def _was_passed(self, ask: int) -> bool:
+        return bool(ask) and self.orchestrator.module.cross_posts.passed_on(ask, self.bot_id, self.scope)
 
     def _charge(self) -> Provenance:
         origin = super()._charge()

@@ -56,8 +56,8 @@ class ControlTools(Module):
     @handles(SendAssignmentRequest)
     def request(self, caller: OrchestratorCaller, tool: SendAssignmentRequest) -> Recorded:
         ask = self._assignments.asks.get(ids.number(ids.EVENT, tool.answer_to))
-        was_passed = ask and f"{ids.SESSION}{ask.session}" == tool.session_id and caller.was_passed(tool.answer_to)
-        assignment = self._assignments.owned(caller.bot_id, None if was_passed else caller.scope, tool.session_id)
+        may_answer = ask and f"{ids.SESSION}{ask.session}" == tool.session_id and caller.may_answer(ask)
+        assignment = self._assignments.owned(caller.bot_id, None if may_answer else caller.scope, tool.session_id)
         if tool.answer_to is None:
             mode, origin = tool.mode or RequestMode.NEXT_TURN, caller.origin(tool.cause, assignment.id)
             intent = self._assignments.request(assignment, caller.actor, tool.text, mode, origin)
@@ -65,7 +65,7 @@ class ControlTools(Module):
             raise invalid("mode", "cannot be context-update for an answer, which must resume the Assignment")
         else:
             ask = self._assignments.ask_of(assignment, tool.answer_to)
-            origin = caller.origin_of_answer(ask.id, tool.cause)
+            origin = caller.origin_of_answer(ask, tool.cause)
             intent = self._assignments.send_answer(ask, caller.actor, tool.text, origin)
         self._inbox.chains.charge_request(origin.chain)
         return Recorded(Requested(tool.session_id, f"{ids.EVENT}{intent.request}"), intent.root, intent.id)

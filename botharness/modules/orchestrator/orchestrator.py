@@ -46,7 +46,7 @@ class Orchestrator(Row, OrchestratorModel):
     derived = ("busy",)
     outline = Outline(
         span="orchestrator turn",
-        rests=(IDLE, RETIRED),
+        rests=(IDLE, QUEUED, RETIRED),
         awaits={QUEUED: "waiting for one of the other turns to end"},
         detours=(QUEUED,),
         routine=("wake", "dequeue", "start_turn", "start_step", "end_step", "finish"),
@@ -193,6 +193,9 @@ class Orchestrator(Row, OrchestratorModel):
 
     def expire_session(self) -> None:
         self.expired = True
+
+    def expire_every_session(self) -> None:
+        self.renewed = self.module.sessions.last_id()
 
     def _step_input(self) -> Input:
         return self.module.inbox.inputs.for_step(self.bot, self.scope, len(self.holds.split()), self.chars)

@@ -10,6 +10,7 @@ from hashlib import blake2b
 from operator import itemgetter
 from typing import Any
 
+from ...kernel.rows import OWN
 from ...machines import MACHINES
 from .oracles.talk import TalkOracle
 from .snapshots import TRAILS, DatabaseState
@@ -38,8 +39,8 @@ _FOR_DISPLAY = {
     *("digest", "aim", "salt", "chars"),
 }
 _NEARLY_SPENT = 32
-_PAST_A_FULL_TURN = {"deferral"}
-"""It orders the deferred items only when they do not all fit one turn, which no scope comes near."""
+_REDUNDANT = {"deferral", "caught_up"}
+"""The first orders the deferred items only when they do not all fit one turn. An oracle holds what the other says."""
 
 
 def fingerprint(world: World) -> bytes:
@@ -71,7 +72,7 @@ def _live_rows(db: DatabaseState) -> list[Any]:
     live: list[Any] = []
     for name, rows in db.tables.items():
         if rows and name not in _HISTORY:
-            final, shown = _FINAL.get(name), _shown(next(iter(rows.values()))._fields)
+            final, shown = _FINAL.get(name), _shown(name, next(iter(rows.values()))._fields)
             kept = [shown(row) for row in rows.values() if not final or row.state not in final]
             if name == "calls":  # Its key holds a digest of ids, so its own order is not canonical.
                 kept.sort()
@@ -80,8 +81,9 @@ def _live_rows(db: DatabaseState) -> list[Any]:
 
 
 @cache
-def _shown(fields: tuple[str, ...]) -> Any:
-    columns = [n for n, name in enumerate(fields) if name not in _FOR_DISPLAY | _PAST_A_FULL_TURN]
+def _shown(table: str, fields: tuple[str, ...]) -> Any:
+    hidden = set() if table.startswith(OWN) else _FOR_DISPLAY | _REDUNDANT
+    columns = [n for n, name in enumerate(fields) if name not in hidden]
     return itemgetter(*columns, columns[0])
 
 
@@ -89,4 +91,8 @@ def _summary(db: DatabaseState, id: int) -> object:
     """What can still matter of a row that something refers to."""
     states = [rows[id].state for name in _FINAL if id in (rows := db.tables[name])]
     event = db.events.get(id)
-    return (states, event.kind, event.label, event.actor_kind, event.root, event.hops) if event else states
+    return (
+        (states, event.kind, event.label, event.actor_kind, event.root, event.hops, event.conversation)
+        if event
+        else states
+    )

@@ -20,6 +20,7 @@ from .moves.inbox import BOTS, InboxMoves
 from .moves.messaging import MessagingMoves
 from .moves.mistakes import MistakeMoves
 from .moves.own import OwnMoves
+from .moves.scopes import ScopeMoves
 from .moves.upkeep import UpkeepMoves
 from .oracles.asks import AsksOracle
 from .oracles.assignments import AssignmentsOracle
@@ -31,6 +32,7 @@ from .oracles.ledger import LedgerOracle
 from .oracles.outbox import OutboxOracle
 from .oracles.queries import QueriesOracle
 from .oracles.refusals import RefusalsOracle
+from .oracles.scopes import ScopesOracle
 from .oracles.store import StoredInvariants, StoreOracle
 from .oracles.talk import TalkOracle
 from .oracles.trails import TrailsOracle
@@ -54,6 +56,7 @@ class Model(
     HostMoves,
     MessagingMoves,
     MistakeMoves,
+    ScopeMoves,
     OwnMoves,
     RuleBasedStateMachine,
 ):
@@ -73,6 +76,7 @@ class Model(
         TalkOracle,
         InboxOracle,
         TurnsOracle,
+        ScopesOracle,
         LedgerOracle,
         OutboxOracle,
         HostOracle,
@@ -101,7 +105,7 @@ class Model(
             self._broken_at_start = violation
 
     def setup(self) -> None:
-        """Where every trace begins: one bot, and a limit of one."""
+        """Where every trace begins: one shared bot, and a limit of one."""
         self.add_bot(BOTS[0])
         self.limit("1")
 

@@ -10,20 +10,25 @@ from attrs import evolve, frozen
 
 from ...engines.protocol import Finding
 from ...host.driver import Reconciler
+from ...kernel.ledger import Ledger
 from ...kernel.retention import PrunePlan
 from ...machines.admission import DIGEST, PENDING
 from ...machines.ask import ACCEPT
 from ...modules.assignments.ask import AskRow
 from ...modules.assignments.assignment import Assignment
+from ...modules.assignments.directory import Directory
 from ...modules.assignments.intent import Intent
 from ...modules.assignments.runtime import Assignments
 from ...modules.inbox.chains import Chains
+from ...modules.inbox.inbox import Inbox
 from ...modules.inbox.policy import PolicyInForce
 from ...modules.messaging.accounts import Accounts
 from ...modules.messaging.outbox_intent import OutboxIntent
 from ...modules.orchestrator.orchestrator import Orchestrator
+from ...modules.registry.cross_posts import CrossPosts
 from ...modules.registry.grants import Grants
 from ...modules.registry.memories import Memories
+from ...modules.registry.scopes import Scopes
 from ...store.batches import Batcher, Job
 from ...store.store import Store
 from ...values import ids
@@ -155,6 +160,17 @@ def _missing_earlier_jobs(real: Any) -> Any:
     return query
 
 
+def _in_any_scope(real: Any) -> Any:
+    return lambda module, bot, _scope, *args: real(module, bot, None, *args)
+
+
+def _giving_any_item(real: Any) -> Any:
+    def given(inbox: Inbox, bot: int, scope: int, item_id: str) -> Any:
+        return inbox.of_event(ids.number(ids.EVENT, item_id), bot) or real(inbox, bot, scope, item_id)
+
+    return given
+
+
 SEEDED = (
     Mutant("the ask is cleared when its answer is scheduled", AskRow, "note_response", _settling_at_once),
     Mutant("an idle wake skips the limit", Assignment, "fire", _skipping_the_limit("next_turn", "next_step")),
@@ -166,6 +182,17 @@ SEEDED = (
     Mutant("a caller is told before the commit", Batcher, "_apply", _acknowledging_at_once),
     Mutant("a delivery in doubt counts as refused", Reconciler, "_lookup", _taking_doubt_for_absence),
     Mutant("a query misses what an earlier job wrote", Store, "all", _missing_earlier_jobs),
+    Mutant("a scope may name another's item", Inbox, "given", _giving_any_item),
+    Mutant("a scope may name another's Assignment", Assignments, "owned", _in_any_scope),
+    Mutant("a scope lists another's Assignments", Directory, "page", _in_any_scope),
+    Mutant("a scope may answer any ask", CrossPosts, "passed_on", _returning(True)),
+    Mutant("a scope may answer no ask that was passed on", CrossPosts, "passed_on", _returning(False)),
+    Mutant("a scope may read any conversation", Scopes, "may_read", _returning(True)),
+    Mutant("a scope may write in any conversation", Scopes, "may_write", _returning(True)),
+    Mutant("a scope reads all of a DM between bots", Scopes, "thread", _returning(None)),
+    Mutant("a cross-post is not shown", CrossPosts, "add", _returning(None)),
+    Mutant("every scope has the same Memory folder", Memories, "folder_name", _returning("all")),
+    Mutant("a change of scope shows each the others' calls", Ledger, "narrow", _returning(None)),
     Mutant("pruning keeps nothing for open work", PrunePlan, "keep", _returning(None)),
     Mutant("talk between bots has no limit", Chains, "charge_message", _returning(None)),
     Mutant("a chain's requests have no budget", Chains, "charge_request", _returning(None)),

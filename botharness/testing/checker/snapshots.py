@@ -105,6 +105,7 @@ class DatabaseState:
         `a2` is the second Assignment, `a2.1` the first item from it and `a2/1` the first request to it.
         `m3` is the third message that reached an Inbox, `o1` the first Outbox Intent, `g1` the first
         Service Grant and `w1` the first Workspace Grant. `ada` is a bot and its Orchestrator's Session.
+        `ada@2` is the Orchestrator of the second conversation in which it was woken.
         `order#1` is the first row of an application's machine.
         """
         names = {id: f"a{n}" for n, id in enumerate(self.assignments, 1)}
@@ -116,10 +117,11 @@ class DatabaseState:
 
         for row in self.bots.values():
             names[row.id] = numbered(f"{row.name}-") if row.removed else row.name
+        names |= {id: numbered(f"{names[row.bot]}@") for id, row in self.orchestrators.items() if row.scope}
         for row in self.sessions.values():
             if row.id not in names:
-                current = self.orchestrators[row.bot].session == row.id
-                names[row.id] = names[row.bot] if current else numbered(f"{names[row.bot]}~")
+                name, current = names[row.orchestrator], self.orchestrators[row.orchestrator].session == row.id
+                names[row.id] = name if current else numbered(f"{name}~")
         for row in self.admissions.values():
             if row.event not in names:
                 names[row.event] = numbered(f"{names[row.session]}." if row.session else "m")

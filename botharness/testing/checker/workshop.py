@@ -119,7 +119,15 @@ def _triage(arrival: Arrival) -> Wake | Literal[False] | None:
 
 
 class WorkshopModel(Model):
-    """The runtime with that module, and with a policy."""
+    """The runtime with that module, a policy, and a bot that is scoped by conversation."""
 
     modules = (Workshop,)
-    policy = Policy(triggers=[_triage], forbid=lambda draft: "Not to bob" if draft.to == "bob" else None)
+    policy = Policy(
+        triggers=[_triage],
+        forbid=lambda draft: "Not to bob" if draft.to == "bob" else None,
+        allow=lambda draft: draft.to in ("kim", "feed:group"),
+    )
+
+    def setup(self) -> None:
+        super().setup()
+        self.rescope("ada")

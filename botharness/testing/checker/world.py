@@ -18,6 +18,7 @@ from ...kernel.module import Module
 from ...modules.assignments.runtime import Assignments
 from ...modules.inbox.policy import Policy, PolicyInForce
 from ...modules.messaging.outbox import Outbox
+from ...modules.orchestrator.runtime import Orchestrators
 from ...profile import open_kernel
 from ...tools import Tool
 from ...values import ids
@@ -32,6 +33,7 @@ EPOCH = 1_800_000_000.0
 FIRST_ID = 1000
 """Ids have four digits and times ten, so either can be found in the text of a state."""
 SAM = Actor("sam", ActorKind.HUMAN)
+KIM = Actor("kim", ActorKind.HUMAN)
 STATEMENTS = 512
 """How many stay compiled. A search uses more than a Host keeps, and would spend a third of its time compiling."""
 MODEL = "small"
@@ -247,7 +249,13 @@ class World:
     def memory(self) -> list[object]:
         """All that the kernel and its driver keep in memory, beside the store's caches and its counter."""
         dirty = [module.dirty for module in self.kernel.modules]
-        return [dirty, self.connected, vars(self.kernel.life), self.driver.alarm_at]
+        return [
+            dirty,
+            self.connected,
+            vars(self.kernel.life),
+            self.driver.alarm_at,
+            self.kernel[Orchestrators].max_turns,
+        ]
 
     def lose_memory(self) -> None:
         """Leave the kernel as a new process would find it."""
@@ -265,7 +273,7 @@ class World:
 
     def _put_back(self, last_id: int, memory: list[Any]) -> None:
         self.kernel.store.last_id = last_id
-        dirty, self.kernel[Outbox].connected, life, alarm_at = memory
+        dirty, self.kernel[Outbox].connected, life, alarm_at, self.kernel[Orchestrators].max_turns = memory
         for module, keys in zip(self.kernel.modules, dirty, strict=True):
             module.dirty = keys
         vars(self.kernel.life).update(life)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ....kernel.bots import Scoping
 from ....modules.inbox.policy import Source, Wake
 from ....modules.messaging.posts import Post
 from ....tools import InboxDecide, InboxList, InboxRead, Reply
@@ -94,7 +95,7 @@ class InboxMoves(World):
     @move(lambda world: world.bots(), weight=0.05)
     def add_again(self, bot: str) -> None:
         """The application adds {bot} again, with a model."""
-        self.command("kernel.add_bot", bot, None, MODEL)
+        self.command("kernel.add_bot", bot, None, MODEL, None)
 
     @move(_policies, weight=0.2)
     def set_wake(self, bot: str, source: str, wake: str) -> None:
@@ -108,5 +109,5 @@ class InboxMoves(World):
 
     @move(lambda world: [bot for bot in BOTS if world.state.host == "open" and bot not in world.bots()], weight=0.5)
     def add_bot(self, bot: str) -> None:
-        """The application adds {bot}."""
-        self.command("kernel.add_bot", bot, None, None)
+        """The application adds {bot}, as a shared bot."""
+        self.command("kernel.add_bot", bot, None, None, Scoping.SHARED)

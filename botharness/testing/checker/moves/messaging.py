@@ -23,7 +23,7 @@ from ....values import ids
 from ....values.items import Actor, ActorKind, RevisionKind
 from ..jobs import NamedJob
 from ..steps import move
-from ..world import SAM, World
+from ..world import KIM, SAM, World
 from .assignments import causes
 
 ACCOUNT, CHANNEL, CHATS = "feed", "general", ("direct", "group")
@@ -136,7 +136,9 @@ class MessagingMoves(World):
         """From now on, every turn replies, whatever it is given."""
         self.state.notes["chatter"] = {}
 
-    @move(lambda world: [f"{cause} {to}" for cause in causes(world) for to in (*world.bots(), SAM.id)], weight=1.2)
+    @move(
+        lambda world: [f"{cause} {to}" for cause in causes(world) for to in (*world.bots(), SAM.id, KIM.id)], weight=1.2
+    )
     def tell(self, bot: str, item: str, to: str) -> None:
         """{bot} writes to {to} about {item}."""
         self.call(self.session(bot), SendDm(to, "Look", self.event_id(item)))

@@ -12,6 +12,7 @@ from ....providers.protocol import Capabilities
 from ....values.items import Actor, ActorKind, RevisionKind
 from ..engine import SimulatedSession
 from ..jobs import NamedJob
+from ..oracles.reach import may_read, seat_of
 from ..oracles.refusals import NOBODY
 from ..snapshots import number
 from ..steps import move
@@ -32,13 +33,17 @@ def _wrong_ids(prefix: str, right: Iterable[int], others: Iterable[int]) -> list
 
 def _misnamed_calls(world: World, session: SimulatedSession) -> Iterator[tools.Tool[Any]]:
     db, bot, item = world.db, world.bot_of(session), session.items[0]
+    seat = seat_of(db, db.sessions[number(session.id)])
 
     def own(table: str, column: str = "id") -> list[int]:
-        return [getattr(row, column) for row in db.rows(table) if row.bot == bot]
+        rows = [row for row in db.rows(table) if row.bot == bot]
+        return [getattr(row, column) for row in rows if getattr(row, "scope", seat.scope) == seat.scope]
 
     for id in _wrong_ids("e", own("admissions", "event"), [*db.events, *(row.event for row in db.admissions.values())]):
         yield from (tools.Reply(id, "Done"), tools.InboxRead(id), tools.InboxDecide(id, "ignored"))
         yield from (tools.ReadArtifact(id, ARTIFACT), tools.CreateAssignment("Paint", cause=id))
+        yield from (tools.ReadAttachment(id, "plan.txt"), tools.SendDm(SAM.id, "Look", id))
+        yield tools.ChannelSend(CHANNEL, "News", id)
     for id in _wrong_ids("s", own("assignments"), [number(session.id), *db.assignments]):
         yield from (
             tools.SendAssignmentRequest(id, "More", cause=item),
@@ -53,7 +58,8 @@ def _misnamed_calls(world: World, session: SimulatedSession) -> Iterator[tools.T
         "g", [id for id in own("grants") if not db.grants[id].revoked], [*db.service_grants, *db.grants]
     ):
         yield tools.CreateAssignment("Paint", cause=item, workspace=id)
-    for id in _wrong_ids("c", own("bot_members", "conversation"), db.conversations):
+    near = [id for id in own("bot_members", "conversation") if may_read(db, seat, db.conversations[id])]
+    for id in _wrong_ids("c", near, db.conversations):
         yield from (tools.ChannelRead(id), tools.ChannelSend(id, "News", item))
 
 
@@ -112,7 +118,7 @@ def _misnamed_commands(world: World) -> Iterator[tuple[Any, ...]]:
 
 
 def _stray_events(world: World, session: SimulatedSession) -> Iterator[tuple[Any, ...]]:
-    db, own = world.db, None if session.is_assignment else world.bot_of(session)
+    db, own = world.db, world.db.sessions[number(session.id)].orchestrator
     theirs = [f"d{row.id}" for row in db.rows("intents") if f"s{row.session}" != session.id and row.unfinished][-2:]
     theirs += [f"d{row.turn}" for row in db.assignments.values() if row.turn and f"s{row.id}" != session.id]
     theirs += [f"t{row.turn}" for row in db.orchestrators.values() if row.busy and row.id != own]
@@ -130,7 +136,7 @@ class MistakeMoves(World):
 
     @move(lambda world: [name for name, _ in world.turns(assignment=False)], weight=0.6)
     def misname(self, bot: str) -> None:
-        """{bot} calls its tools with ids that are unknown, of the wrong kind, or another bot's or Session's."""
+        """{bot} calls its tools with ids that are unknown, of the wrong kind, or are another's."""
         self._call_all(self.session(bot), _misnamed_calls(self, self.session(bot)))
 
     @move(lambda world: [name for name, _ in world.turns()], weight=0.2)

@@ -91,7 +91,11 @@ class AssignmentsOracle(Oracle):
             require(waits, "A step waits for the requests that were made before it.", f"It waits for {applied.result}.")
         elif applied.action == "create_assignment" and applied.added("assignments"):
             [new] = applied.added("assignments")
-            holders = [row for row in db.rows("assignments") if new.key and (row.bot, row.key) == (new.bot, new.key)]
+            holders = [
+                row
+                for row in db.rows("assignments")
+                if new.key and (row.bot, row.scope, row.key) == (new.bot, new.scope, new.key)
+            ]
             require(all(row.state == "stopped" for row in holders), 7, "A key chose the wrong Session.")
         if applied.events:
             requests = {event.id for event in applied.events if event.kind == "request"}

@@ -52,17 +52,19 @@ def _outcomes(applied: AppliedJob) -> Iterator[tuple[bool, str]]:
         case "kernel.update_bot", (_, name, instructions, model):
             bot = db.bot(name)
             yield (bot.instructions, bot.model) == (instructions, model), f"{name} is as it was"
-        case "kernel.add_bot", (name, instructions, model):
+        case "kernel.add_bot", (name, instructions, model, _):
             old, bot = before.bot(name), db.bot(name)
             wanted = (instructions or (old and old.instructions), model or (old and old.model))
             yield (bot.instructions, bot.model) == wanted and (old or bot).id == bot.id, f"{name} is {bot}"
+        case "kernel.set_scope", (_, name, scoping):
+            yield db.bot(name).scoping == scoping, f"{name} is not {scoping}"
         case "kernel.resume", _:
             yield not db.setting("paused"), "the profile is paused"
         case "kernel.fence_copy", (last_id,):
             yield db.setting("paused") and db.setting("restored_at_id") == last_id, "the copy is not fenced"
-        case "grants.grant", (_, bot, folder, rights):
+        case "grants.grant", (_, bot, folder, rights, *home):
             row = db.grants[number(applied.result.id)]
-            yield row[1:] == (bot, folder, *rights, 0), f"the grant is {row}"
+            yield row[1:] == (bot, folder, *rights, 0, sum(home)), f"the grant is {row}"
         case "accounts.grant", (_, account, chat):
             row = db.service_grants[number(applied.result.id)]
             yield not row.revoked and db.conversations[row.conversation].title == f"{account}:{chat}", f"it is {row}"
@@ -112,7 +114,7 @@ def _judge_usage(applied: AppliedJob, event: object) -> None:
     before, db = applied.before, applied.after
     if isinstance(event, TokensUsed):
         session = before.sessions[number(event.session_id)]
-        root = (before.assignments.get(session.id) or before.orchestrators[session.bot]).root
+        root = (before.assignments.get(session.id) or before.orchestrators[session.orchestrator]).root
         for column, id in (("session", session.id), ("root", root)):
             read, written = tokens_of(before, column, id)
             is_added = tokens_of(db, column, id) == (read + event.input_tokens, written + event.output_tokens)

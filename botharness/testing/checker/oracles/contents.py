@@ -12,6 +12,7 @@ from ..steps import Violation, require
 from ..world import Oracle, World
 from .assignments import AssignmentsOracle
 from .ledger import CHANGES, LedgerOracle
+from .reach import home_of, seat_for, seat_of
 from .turns import TurnsOracle
 from .views import detail_of
 
@@ -92,7 +93,7 @@ class ContentsOracle(Oracle):
             early = self.early.pop(place, {})
             if is_heard(event.sender.id):
                 ours = _continued(db, said, f"{account.name}:{event.sender.id}", now) if event.sender.is_bot else None
-                chat, quoted = {"kind": "chat", "scope": account.id, "name": event.chat_id}, by_id.get(event.reply_to)
+                chat, quoted = {"kind": "chat", "owner": account.id, "name": event.chat_id}, by_id.get(event.reply_to)
                 _require_one(
                     applied,
                     kind="message",
@@ -151,7 +152,7 @@ def _judge_command(applied: AppliedJob, world: World) -> None:
         attachments = [list(astuple(each)) for each in post.attachments] or None
         channel = args[0] if work == "posts.post" else None
         _require_detail(event, mentions=list(post.mentions) or None, attachments=attachments, channel=channel)
-        place = {"scope": db.bot(args[0]).id} if work == "posts.send_dm" else {}
+        place = {"owner": db.bot(args[0]).id} if work == "posts.send_dm" else {}
         _require(db.conversations[event.conversation], name=channel or post.actor.id, **place)
     elif work == "revisions.revise_own":
         _require_one(applied, **_revision_of(db.events[number(args[1])], args[2], args[3]))
@@ -189,7 +190,7 @@ def _judge_call(applied: AppliedJob, world: World, session: Any) -> None:
         ends_turn = given["expects_reply"] or given["state"] in ("completed", "failed")
         _require_result(applied, f"e{applied.events[0].id}", ends_turn)
     elif name in CHANGES:
-        turn = world.oracle(TurnsOracle).open[bot.id]
+        turn = world.oracle(TurnsOracle).open[seat_of(db, session)]
         cause = turn.cause_of(applied)
         hops = max(db.events[row.event].hops for row in (cause, *turn.seen(applied.before)))
         text = given.get("text", given.get("purpose"))
@@ -209,7 +210,12 @@ def _judge_request(applied: AppliedJob, hops: int) -> None:
     if applied.action == "send_assignment_request":
         _require(event, session=number(given["session_id"]))
         return _require_result(applied, given["session_id"], f"e{event.id}")
-    _require(applied.after.assignments[event.session], bot=event.bot, key=given["continuity_key"])
+    _require(
+        applied.after.assignments[event.session],
+        bot=event.bot,
+        scope=seat_for(applied.after, event.bot, event.root).scope,
+        key=given["continuity_key"],
+    )
     for row in applied.added("sessions"):
         _require(row, id=event.session, bot=event.bot, purpose=event.id, model=given["model"], memory=given["memory"])
         _require(
@@ -227,6 +233,7 @@ def _judge_message(applied: AppliedJob, bot: int, hops: int) -> None:
     others = [db.bots[row.bot] for row in db.bot_members if row.conversation == place.id and row.bot != bot]
     is_hop = place.kind == "peers" or (place.kind == "channel" and not all(row.removed for row in others))
     thread = parent and (parent.thread or (f"e{parent.id}" if place.kind == "channel" else None))
+    thread = f"c{home_of(db, event.root)}" if place.kind == "peers" else thread
     _require(event, kind="message", hops=hops + is_hop, reply_to=parent and parent.id, thread=thread)
     _require_detail(event, mentions=list(given.get("mentions", ())) or None)
     if applied.action == "send_dm":

@@ -66,7 +66,7 @@ def _has_own_hooks(world: World) -> bool:
 
 def _is_running(db: DatabaseState) -> bool:
     return (
-        any(row.state not in ("idle", "retired") for row in db.orchestrators.values())
+        any(row.state not in ("idle", "queued", "retired") for row in db.orchestrators.values())
         or any(row.state in IN_SLOT for row in db.assignments.values())
         or any(row.state in UNSENT for row in db.intents.values())
         or any(row.state == "in-flight" for row in db.outbox.values())
@@ -76,6 +76,7 @@ def _is_running(db: DatabaseState) -> bool:
 def _is_busy(db: DatabaseState, world: World) -> bool:
     return (
         _is_running(db)
+        or any(row.state == "queued" for row in db.orchestrators.values())
         or any(row.state in ("held", "backoff") for row in db.admissions.values())
         or any(row.state in ("pending", "backoff") and row.account in world.connected for row in db.outbox.values())
     )

@@ -10,6 +10,7 @@ from ..jobs import AppliedJob
 from ..snapshots import number
 from ..steps import Violation, require
 from ..world import Oracle, World
+from .reach import Seat, seat_for
 from .talk import TalkOracle, source_of, wake_of
 from .views import ATTENTION, FINISHED, detail_of
 
@@ -30,7 +31,7 @@ _CAPACITY = "Work that waits for capacity returns oldest first, one for each fre
 class ExpectedItem:
     """An unfinished item. `due` is when it must wake its bot at the latest, or None if it never does."""
 
-    bot: int
+    seat: Seat
     due: float | None
     place: str = "pending"
     held_for: int | None = None
@@ -58,6 +59,9 @@ class InboxOracle(Oracle):
             return
         if job.work == "kernel.decide" and job.args[1][0] in "il":
             self._decide(applied, world, job.args[1], job.args[2])
+        if job.work == "kernel.set_scope":
+            for id, item in self.items.items():
+                item.seat = seat_for(applied.after, item.seat.bot, applied.after.admissions[id].root)
         # A report takes the place of the ask that it closes. Otherwise the ask is gone before any notice comes.
         closed = [ask for old, ask in applied.changed("asks") if old and old.state == "open" != ask.state]
         is_reported = any(event.kind in ("ask", "report") for event in applied.events)
@@ -214,7 +218,9 @@ class InboxOracle(Oracle):
         db, now = applied.after, world.state.now
         event = db.events[row.event]
         source, wake = source_of(db, row.bot, event), wake_of(world, db, row.bot, event) or "none"
-        item = self.items[row.id] = ExpectedItem(row.bot, {"immediate": NOW, "digest": now + DIGEST_SECONDS}.get(wake))
+        item = self.items[row.id] = ExpectedItem(
+            seat_for(db, row.bot, row.root), {"immediate": NOW, "digest": now + DIGEST_SECONDS}.get(wake)
+        )
         root = event.id if (event.kind, event.actor_kind) == ("message", "bot") else event.root
         require(
             row.root == root, "Work keeps its root, and another bot's message begins one.", f"i{row.id} has {row.root}."
@@ -230,7 +236,7 @@ class InboxOracle(Oracle):
             item.due, item.held_for = now + HOLD_SECONDS, event.session
         if event.session:
             self._fold(applied, row, item)
-        digest = [id for id, other in self.items.items() if other.bot == row.bot and _is_digest(other)]
+        digest = [id for id, other in self.items.items() if other.seat == item.seat and _is_digest(other)]
         if row.id in digest and sum(db.admissions[id].repeats for id in digest) >= DIGEST_EVENTS:
             item.due = NOW
         if event.session and item.due == NOW:

@@ -10,6 +10,7 @@ from ..jobs import AppliedJob
 from ..snapshots import DatabaseState, number
 from ..steps import require
 from ..world import Oracle, World
+from .reach import home_of
 
 ONCE = "Items that come back never have their work done twice."
 
@@ -33,7 +34,7 @@ class LedgerOracle(Oracle):
     """The oracle of replayed calls. `TurnsOracle` tells it when an Orchestrator's turn begins and ends."""
 
     made: dict[int, list[MadeCall]] = field(factory=dict)
-    """The changes of each open turn, by its bot or its Assignment."""
+    """The changes of each open turn, by its Orchestrator or its Assignment."""
     kept: dict[int, list[MadeCall]] = field(factory=dict)
     """The changes of earlier attempts, by the item or the Assignment that comes back."""
     count: int = 0
@@ -41,6 +42,8 @@ class LedgerOracle(Oracle):
     def see(self, applied: AppliedJob, world: World) -> None:
         if applied.call and not applied.code and _is_recorded(applied, world):
             self._follow_call(applied, world, applied.before.sessions[number(applied.call.session_id)])
+        if applied.job.work == "kernel.set_scope":
+            self._narrow(applied.after, [bot.id for _, bot in applied.changed("bots") if bot.scoping != "shared"])
         for old, new in applied.changed("assignments"):
             if old and old.turn and old.turn != new.turn:
                 is_done = new.outcome == "completed" or new.conclusion
@@ -58,13 +61,18 @@ class LedgerOracle(Oracle):
             told == wanted[-200:], "A turn is told what earlier attempts did.", f"It was told {told}, not {wanted}."
         )
 
-    def end_turn(self, bot: int, items: list[Any], *, finished: bool) -> None:
+    def end_turn(self, orchestrator: int, items: list[Any], *, finished: bool) -> None:
         """Leave a turn's changes with its items. A turn that finished is done with the work of its other roots."""
-        made = self.made.pop(bot, [])
+        made = self.made.pop(orchestrator, [])
         for item in items:
             done = {other.root for other in items} - {item.root} if finished else set()
             if item.lane and (own := [each for each in made if each.root not in done]):
                 self.kept[item.id] = self.kept.get(item.id, []) + own
+
+    def _narrow(self, db: DatabaseState, bots: list[int]) -> None:
+        for row in (row for row in db.admissions.values() if row.bot in bots and row.id in self.kept):
+            home = home_of(db, row.root)
+            self.kept[row.id] = [made for made in self.kept[row.id] if made.root and home_of(db, made.root) == home]
 
     def _follow_call(self, applied: AppliedJob, world: World, session: Any) -> None:
         result = applied.result.caller.key if isinstance(applied.result, MemoryUse) else applied.result
@@ -95,14 +103,15 @@ class LedgerOracle(Oracle):
                 rooted[0].root,
                 intents[0].id if intents else None,
             )
-        self.made.setdefault(session.id if session.purpose else session.bot, []).append(made)
+        self.made.setdefault(session.orchestrator or session.id, []).append(made)
 
     def _equal(self, applied: AppliedJob) -> list[MadeCall]:
         if not self.kept or not applied.call:
             return []
         db, call = applied.before, (applied.action, str(applied.arguments))
         session = db.sessions[number(applied.call.session_id)]
-        held = [id for id in map(int, db.orchestrators[session.bot].holds.split()) if _comes_back(db, id)]
+        holds = db.orchestrators[session.orchestrator].holds if session.orchestrator else ""
+        held = [id for id in map(int, holds.split()) if _comes_back(db, id)]
         return [made for made in self._kept_for([session.id] if session.purpose else held) if made[1:3] == call]
 
     def _kept_for(self, owners: list[int]) -> list[MadeCall]:

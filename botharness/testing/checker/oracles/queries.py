@@ -23,6 +23,7 @@ from ....modules.router import Router
 from ....store.store import Cache
 from ....store.tables import RowBuffer
 from ....tools import ListAssignments
+from ....values import ids
 from ....values.cursors import Page
 from ....values.text import TextPage
 from ..jobs import AppliedJob
@@ -31,6 +32,8 @@ from ..steps import Violation
 from ..world import Oracle, World
 from . import views
 from .asks import AsksOracle
+from .reach import Seat, is_shared, seat_for, seat_of
+from .scopes import ScopesOracle
 from .views import item_of
 
 PAGE_CHARS = 16_000
@@ -73,17 +76,21 @@ def _compare(comparisons: Comparisons) -> None:
 def _of_tool(applied: AppliedJob, db: DatabaseState, session: Any) -> Comparisons:
     name, given, result, bot = applied.action, applied.arguments, applied.result, session.bot
     listed: list[Any] | None = None
+    seat = seat_of(db, session)
     match name:
         case "list_assignments":
-            listed = views.directory_of(db, bot, given)
+            listed = views.directory_of(db, *seat, given)
         case "inbox_list":
-            listed = views.inbox_of(db, bot)
+            listed = views.inbox_of(db, seat)
         case "channel_list":
-            listed = views.channels_of(db, bot)
+            listed = views.channels_of(db, seat)
         case "channel_read":
             source = db.events.get(session.source)
             where = (source.conversation, source.thread) if source else (db.channel(bot, given["channel"]).id, None)
-            yield name, list(result.items), views.lines_of(views.messages_in(db, *where)[-given["limit"] :])
+            said = views.messages_in(db, *where)
+            if db.conversations[where[0]].kind == "peers":
+                said = [message for message in said if seat_for(db, bot, number(message.id)) == seat]
+            yield name, list(result.items), views.lines_of(said[-given["limit"] :])
         case "inspect_assignment":
             yield name, result, LogRead(views.info_of(db, db.session(given["session_id"])), None, given["limit"])
         case "inbox_read":
@@ -112,7 +119,7 @@ def _of_tool(applied: AppliedJob, db: DatabaseState, session: Any) -> Comparison
 def _of_effects(applied: AppliedJob, world: World) -> Comparisons:
     db = applied.after
     replies = [effect.message for effect in applied.effects if isinstance(effect, Replied)]
-    yield "The news of a reply", replies, [item_of(event) for event in applied.events if event.reply_to]
+    yield "The news of a reply", replies, [item_of(db, event) for event in applied.events if event.reply_to]
     for effect in (each for each in applied.effects if isinstance(each, Deliver)):
         session, own = db.sessions[number(effect.session.session_id)], world.kernel.own.tools
         tools = effect.session.tools
@@ -123,6 +130,7 @@ def _of_effects(applied: AppliedJob, world: World) -> Comparisons:
             bot=db.bots[session.bot].name,
             role=session.role,
             tools=tools,
+            scope=ids.public("c", seat_of(db, session).scope or None),
             instructions=session.instructions,
             persona=frozen[0] if frozen and session.has_persona else None,
             model=session.model,
@@ -134,7 +142,7 @@ def _of_effects(applied: AppliedJob, world: World) -> Comparisons:
         yield "A delivery", (effect.session, bool(effect.persona_from)), (snapshot, session.has_persona and not frozen)
         if session.purpose:
             request = db.events[db.intents[number(effect.delivery.id)].request]
-            yield "A delivery", effect.delivery.items, (item_of(request),)
+            yield "A delivery", effect.delivery.items, (item_of(db, request),)
 
 
 def _of_assignments(world: World, db: DatabaseState) -> Comparisons:
@@ -144,14 +152,18 @@ def _of_assignments(world: World, db: DatabaseState) -> Comparisons:
     asks = [row for row in db.rows("asks") if row.state == "open"]
     for bot in bots:
         for query in LISTINGS:
-            wanted = views.directory_of(db, bot, query.arguments())
+            wanted = views.directory_of(db, bot, None, query.arguments())
             yield str(query), _pages(partial(_directory_page, directory, bot, query), wanted), wanted
         counted = Counter(row.state for row in rows if row.bot == bot and views.is_active(row))
         yield "count_active", directory.count_active(bot), counted
-        yield "open_asks", directory.open_asks(bot), [item_of(db.events[row.id]) for row in asks if row.bot == bot]
-    ids = [f"e{row.id}" for row in asks]
-    yield "open_asks", [ask.id for ask in directory.open_asks(None, 1)], ids[:1]
-    yield "open_asks", [ask.id for ask in directory.open_asks(None, after=asks[0].id if asks else 0)], ids[1:]
+        yield "open_asks", directory.open_asks(bot), [item_of(db, db.events[row.id]) for row in asks if row.bot == bot]
+    passed = world.oracle(ScopesOracle).passed
+    for seat in _seats(db):
+        own = [row for row in asks if seat_for(db, row.bot, row.root) == seat or (row.id, seat) in passed]
+        yield "A scope's asks", [ask.id for ask in directory.asks_of_scope(*seat)], [f"e{row.id}" for row in own]
+    named = [f"e{row.id}" for row in asks]
+    yield "open_asks", [ask.id for ask in directory.open_asks(None, 1)], named[:1]
+    yield "open_asks", [ask.id for ask in directory.open_asks(None, after=asks[0].id if asks else 0)], named[1:]
     yield "count_open_asks", directory.count_open_asks(), Counter(row.bot for row in asks)
     latest = directory.latest(bots, None, True, (float("inf"), 0), 2)
     yield (
@@ -172,12 +184,20 @@ def _of_bots(world: World, db: DatabaseState) -> Comparisons:
     yield "The Channels", kernel[Channels].all(), views.channels_of(db, None)
     lanes = Counter((row.bot, row.lane) for row in db.rows("admissions") if row.state not in views.FINISHED)
     yield "count_lanes", {(bot, lane): count for bot, lane, count in kernel[Inbox].count_lanes()}, lanes
-    for bot in bots:
-        entries, channels = views.inbox_of(db, bot.id), views.channels_of(db, bot.id)
-        yield "An Inbox", _pages(partial(kernel[Inbox].entries, bot.id), entries), entries
-        yield "A bot's Channels", _pages(partial(kernel[Channels].of_bot, bot.id), channels), channels
-        grants = [views.grant_of(db, row) for row in db.grants.values() if row.bot == bot.id and not row.revoked]
-        yield "A bot's grants", list(kernel[Grants].in_force(bot.id)), grants
+    for seat in _seats(db):
+        entries, channels = views.inbox_of(db, seat), views.channels_of(db, seat)
+        yield "An Inbox", _pages(partial(kernel[Inbox].entries, *seat), entries), entries
+        yield "A scope's Channels", _pages(partial(kernel[Channels].of_scope, *seat), channels), channels
+        rows = [row for row in db.grants.values() if row.bot == seat.bot and not row.revoked]
+        for home in (None, seat.scope):
+            grants = [views.grant_of(db, row) for row in rows if home is None or row.conversation in (0, home)]
+            yield "A bot's grants", list(kernel[Grants].in_force(seat.bot, home)), grants
+
+
+def _seats(db: DatabaseState) -> list[Seat]:
+    """The scopes that have an Orchestrator, and to which work can now come."""
+    rows = [row for row in db.orchestrators.values() if row.state != "retired"]
+    return [Seat(row.bot, row.scope) for row in rows if not (row.scope and is_shared(db, row.bot))]
 
 
 def _of_messages(world: World, db: DatabaseState) -> Comparisons:
@@ -188,7 +208,7 @@ def _of_messages(world: World, db: DatabaseState) -> Comparisons:
         if place.kind == "dm" and not db.bots[place.owner].removed:
             yield "read_dm", channels.read_dm(db.bots[place.owner].name, place.name, 2), wanted[-2:]
     for event in [event for event in events if event.kind == "message"][-4:]:
-        replies: Any = [item_of(each) for each in events if each.reply_to == event.id]
+        replies: Any = [item_of(db, each) for each in events if each.reply_to == event.id]
         if replies[1:]:
             yield "The next reply", channels.replies(f"e{event.id}", replies[0].id, 1), replies[1:2]
         yield "The replies", _or_code(channels.replies, f"e{event.id}", None, 50), replies[:50] or _no_reply(db, event)
@@ -264,7 +284,7 @@ def _pages(fetch: Callable[[int, str | None], Page[Any]], wanted: list[Any], *, 
 def _directory_page(
     directory: Directory, bot: int, query: ListAssignments, limit: int, cursor: str | None
 ) -> Page[Any]:
-    return directory.page(bot, evolve(query, limit=limit, cursor=cursor))
+    return directory.page(bot, None, evolve(query, limit=limit, cursor=cursor))
 
 
 def _threads(events: list[Any]) -> list[tuple[int, str | None]]:

@@ -14,6 +14,8 @@ from .asks import AsksOracle
 from .assignments import AssignmentsOracle, has_uncertain
 from .contents import ContentsOracle
 from .ledger import CHANGES, LedgerOracle
+from .reach import Seat, home_of, human_of, may_read, may_write, seat_for, seat_of
+from .scopes import ScopesOracle
 from .talk import REQUESTS, TalkOracle
 from .turns import TurnsOracle
 from .views import detail_of, tools_of
@@ -51,7 +53,10 @@ def _of_agent(applied: AppliedJob, world: World) -> Reasons:
     db, call = applied.before, applied.call
     session, turn_id = db.sessions[number(applied.job.session_id or "")], call.turn_id if call else applied.job.args[1]
     tool: Any = call and world.kernel.tools.get(call.name)
-    told, turn = world.oracle(AssignmentsOracle).told.get(session.id), world.oracle(TurnsOracle).open.get(session.bot)
+    told, turn = (
+        world.oracle(AssignmentsOracle).told.get(session.id),
+        world.oracle(TurnsOracle).open.get(seat_of(db, session)),
+    )
     if call and not (tool and applied.arguments.keys() == fields_dict(tool).keys()):
         yield "invalid-arguments" if tool else "unknown-tool"
     elif told and told.stopped:
@@ -76,33 +81,40 @@ def _of_assignment(applied: AppliedJob, world: World, session: Any) -> Reasons:
     db, given = applied.before, applied.arguments
     if applied.action == "channel_read":
         yield given["channel"] and "invalid-arguments"
-        yield (db.events[session.source].conversation, session.bot) not in db.bot_members and "not-found"
+        place = db.channel(session.bot, f"c{db.events[session.source].conversation}")
+        yield not (place and may_read(db, seat_of(db, session), place)) and "not-found"
     elif given.get("expects_reply"):
         yield given["state"] not in ("blocked", "waiting-human") and "invalid-arguments"
 
 
 def _of_orchestrator(applied: AppliedJob, world: World, session: Any) -> Reasons:
     db, name, given, bot = applied.before, applied.action, applied.arguments, session.bot
+    seat = seat_of(db, session)
     named = given.get("cause") or given.get("id") or (name == "reply" and given["to"])
     item: Any = named and db.admission(bot, named)
-    target = db.find("assignments", "s", given.get("session_id"))
-    if (named and not (item and item.id not in db.pruned)) or ("session_id" in given and _bot_of(target) != bot):
+    target, ask = db.find("assignments", "s", given.get("session_id")), db.find("asks", "e", given.get("answer_to"))
+    is_asked = ask and (seat_for(db, bot, ask.root) == seat or (ask.id, seat) in world.oracle(ScopesOracle).passed)
+    is_known = _bot_of(target) == bot and (target.scope == seat.scope or (is_asked and ask.session == target.id))
+    if "session_id" in given and not is_known:
         yield "not-found"
         return
     if given.get("answer_to"):
         yield given["mode"] == "context-update" and "invalid-arguments"
-        if (ask := db.find("asks", "e", given["answer_to"])) is None or ask.session != target.id:
-            yield "ask-not-open"
+        if ask is None or ask.session != target.id or not is_asked:
+            yield "not-found" if ask and ask.session == target.id else "ask-not-open"
             return
         yield _of_answer(db, ask)
+    if named and not (item and item.id not in db.pruned and seat_for(db, bot, item.root) == seat):
+        yield "not-found"
+        return
     if name in CHANGES:
-        item = world.oracle(TurnsOracle).open[bot].cause_of(applied)
+        item = world.oracle(TurnsOracle).open[seat].cause_of(applied)
         yield item is None and "cause-required"
     if item and name in ("create_assignment", "send_assignment_request"):
         yield world.oracle(TalkOracle).chain(db.events[item.event].chain).requests >= REQUESTS and "chain-budget"
     match name:
         case "create_assignment":
-            yield from _of_create(db, bot, given)
+            yield from _of_create(db, seat, item and home_of(db, item.root), given)
         case "send_assignment_request":
             yield _of_request(db, target, wakes=given["mode"] != "context-update")
         case "inbox_read" | "inbox_decide":
@@ -117,7 +129,8 @@ def _of_orchestrator(applied: AppliedJob, world: World, session: Any) -> Reasons
             names = [each[1] for each in detail_of(db.events[item.event]).get("attachments", ())]
             yield (given["name"] not in names or db.is_recalled(item.event)) and "not-found"
         case "channel_read":
-            yield db.channel(bot, given["channel"]) is None and (
+            place = db.channel(bot, given["channel"])
+            yield not (place and may_read(db, seat, place)) and (
                 "not-found" if given["channel"] else "invalid-arguments"
             )
         case "reply":
@@ -126,21 +139,31 @@ def _of_orchestrator(applied: AppliedJob, world: World, session: Any) -> Reasons
             yield from _of_message(applied, world, bot, place)
         case "channel_send":
             place = db.channel(bot, given["channel"])
-            yield from _of_message(applied, world, bot, place) if place else ["not-found"]
+            is_near = place and (may_write(db, seat, place) or _is_allowed(applied, world, bot, place.title))
+            yield from _of_message(applied, world, bot, place) if is_near else ["not-found"]
         case "send_dm":
             yield given["to"] == db.bots[bot].name and "invalid-arguments"
-            yield not (db.bot(given["to"]) or any(row.human == given["to"] for row in db.human_members)) and "not-found"
+            is_near = (
+                not seat.scope or given["to"] == human_of(db, seat) or _is_allowed(applied, world, bot, given["to"])
+            )
+            is_human = is_near and any(row.human == given["to"] for row in db.human_members)
+            yield not (db.bot(given["to"]) or is_human) and "not-found"
             yield _of_policy(applied, world, bot, given["to"])
 
 
-def _of_create(db: DatabaseState, bot: int, given: dict[str, Any]) -> Reasons:
+def _of_create(db: DatabaseState, seat: Seat, home: int | None, given: dict[str, Any]) -> Reasons:
+    bot = seat.bot
     yield not given["purpose"].strip() and "invalid-arguments"
     for row in db.rows("assignments"):
-        if row.key and (row.bot, row.key) == (bot, given["continuity_key"]) and row.state != "stopped":
+        if row.key and (row.bot, row.scope, row.key) == (*seat, given["continuity_key"]) and row.state != "stopped":
             yield "key-busy" if row.state in IN_SLOT else _of_request(db, row, wakes=True)
             return
     grant = db.find("grants", "g", given["workspace"])
-    yield given["workspace"] and (_bot_of(grant) != bot or grant.revoked) and "grant-required"
+    yield (
+        given["workspace"]
+        and (_bot_of(grant) != bot or grant.revoked or grant.conversation not in (0, home))
+        and "grant-required"
+    )
     yield given["model"] not in (None, MODEL) and "model-not-allowed"
     yield given["memory"] and not any(row.bot == bot for row in db.memories) and "memory-not-attached"
     yield db.free_slots <= 0 and "assignment-capacity"
@@ -175,6 +198,11 @@ def _of_message(applied: AppliedJob, world: World, bot: int, place: Any) -> Reas
 def _of_policy(applied: AppliedJob, world: World, bot: int, to: str) -> object:
     draft = Draft(applied.before.bots[bot].name, to, applied.arguments["text"], applied.action == "reply")
     return world.policy.forbid and world.policy.forbid(draft) and "policy-denied"
+
+
+def _is_allowed(applied: AppliedJob, world: World, bot: int, to: str) -> object:
+    draft = Draft(applied.before.bots[bot].name, to, applied.arguments["text"], is_reply=False)
+    return world.policy.allow and world.policy.allow(draft)
 
 
 def _of_mentions(db: DatabaseState, place: Any, names: tuple[str, ...]) -> Reasons:

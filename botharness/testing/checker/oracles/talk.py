@@ -45,7 +45,7 @@ def wake_of(
 
 def _triggered(world: World, db: DatabaseState, bot: int, source: str, event: Any, edit: Any = None) -> object:
     for trigger in world.policy.triggers:
-        verdict = trigger(Arrival(db.bots[bot].name, Source(source), item_of(event, revision=edit)))
+        verdict = trigger(Arrival(db.bots[bot].name, Source(source), item_of(db, event, revision=edit)))
         if verdict or (verdict is False and source in ("dm", "mention", "channel", "system")):
             return verdict
     return None

@@ -87,7 +87,12 @@ def _judge_journal(applied: AppliedJob, world: World) -> None:
 
 
 def _roots(applied: AppliedJob, line: Any, old: Any, new: Any) -> list[int | None]:
-    if (line.machine, line.source) == ("orchestrator", "idle") and line.trigger != "wake":
+    if (
+        line.machine == "orchestrator"
+        and line.source in ("idle", "queued")
+        and line.trigger != "wake"
+        and line.dest != "starting"
+    ):
         return [None]
     if line.machine not in ("liveness", "ask"):
         return [(old or new).root, new.root]
@@ -113,6 +118,8 @@ def _audited(applied: AppliedJob) -> Iterator[tuple[str | None, str, str | None]
         case "kernel.remove_bot":
             actions += ["revoke_workspace"] * len(applied.changed("grants"))
             actions += ["revoke_service"] * len(applied.changed("service_grants"))
+        case "kernel.set_scope" if "bots" in applied.changes:
+            actions += ["set_scope"]
         case "kernel.decide":
             actions += [f"{job.args[2]}_repair"]
         case "kernel.resume" if before.setting("paused"):

@@ -6,16 +6,21 @@ from attrs import define, field
 
 from ....engines.protocol import Outcome, Role, RunEnded, StepStarted, TurnEnded, TurnStarted
 from ....kernel.effects import Deliver
+from ....modules.orchestrator.runtime import Orchestrators
 from ..jobs import AppliedJob
 from ..snapshots import DatabaseState, number
 from ..steps import require
 from ..world import Oracle, World
 from .inbox import NOW, InboxOracle
 from .ledger import CHANGES, ONCE, LedgerOracle
+from .reach import Seat, seat_of
+from .scopes import ScopesOracle
 from .views import item_of
 
 TURN_ITEMS, TURN_CHARS, CRASHES_TOGETHER = 20, 64_000, 3
 
+_RENEWALS = ("orchestrators.renew_orchestrator", "kernel.update_bot", "kernel.set_scope")
+_QUEUE = "No more turns are open than may be, and the scopes that wait for one keep their order."
 _INPUT = "A turn takes what is due, oldest first, and then what rides along, as far as they fit."
 
 
@@ -54,67 +59,98 @@ class ExpectedTurn:
 
 @define
 class TurnsOracle(Oracle):
-    """The oracle of Orchestrators' turns, by bot."""
+    """The oracle of Orchestrators' turns, by scope."""
 
-    open: dict[int, ExpectedTurn] = field(factory=dict)
-    renewed: set[int] = field(factory=set)
+    open: dict[Seat, ExpectedTurn] = field(factory=dict)
+    started: list[Seat] = field(factory=list)
+    """The scopes whose next turn goes on in the Session of the last."""
+    queue: list[Seat] = field(factory=list)
 
     def see(self, applied: AppliedJob, world: World) -> None:
-        job = applied.job
+        job, db = applied.job, applied.before
         if job.late:
             return
         for session_id, findings in applied.findings.items():
-            bot = applied.before.sessions[number(session_id)].bot
-            if bot in self.open and self.open[bot].id in findings:
-                self._end(applied, world, bot, "crash")
-                self.open.pop(bot, None)
-        if job.session_id and not applied.before.session(job.session_id):
-            self._follow(applied, world, applied.before.sessions[number(job.session_id)].bot)
+            seat = seat_of(db, db.sessions[number(session_id)])
+            if seat in self.open and self.open[seat].id in findings:
+                self._end(applied, world, seat, "crash")
+                self.open.pop(seat, None)
+        if job.session_id and not db.session(job.session_id):
+            self._follow(applied, world, seat_of(db, db.sessions[number(job.session_id)]))
         elif applied.code:
             return
         elif job.work in ("orchestrators.abort_turn", "kernel.remove_bot"):
-            self._abort(applied, world, applied.before.bot(job.args[1]).id)
-        elif job.work == "orchestrators.renew_orchestrator" or (job.work == "kernel.update_bot" and applied.changes):
-            self.renewed.add(applied.before.bot(job.args[1]).id)
+            self._abort(applied, world, db.bot(job.args[1]).id, "abort")
+        elif job.work in _RENEWALS and (job.work == "orchestrators.renew_orchestrator" or "bots" in applied.changes):
+            self.started = [seat for seat in self.started if seat.bot != db.bot(job.args[1]).id]
+            if job.work == "kernel.set_scope":
+                self._abort(applied, world, db.bot(job.args[1]).id, "restart")
         for effect in applied.effects:
             if isinstance(effect, Deliver) and effect.session.role == Role.ORCHESTRATOR:
                 self._begin(applied, world, effect)
+        if "orchestrators" in applied.changes:
+            self._follow_queue(applied)
 
     def check(self, world: World) -> None:
         if not world.is_settled:
             return
-        sessions = world.state.sessions.values()
-        for bot in self.open:
-            alive = any(not s.is_assignment and world.bot_of(s) == bot and not s.is_quiet for s in sessions)
-            require(alive, 10, f"Nothing will end the turn of b{bot}.")
+        db = world.db
+        alive = {
+            seat_of(db, db.sessions[number(s.id)])
+            for s in world.state.sessions.values()
+            if not s.is_assignment and not s.is_quiet
+        }
+        for seat in self.open:
+            require(seat in alive, 10, f"Nothing will end the turn of b{seat.bot}.")
+        is_full = len(self.open) >= world.kernel[Orchestrators].max_turns
+        require(is_full or not self.queue, 10, "A scope is queued, and there is room for its turn.")
         for id, item in world.oracle(InboxOracle).items.items():
             if item.due == NOW and item.place in ("pending", "retrying"):
-                require(item.bot in self.open, 10, f"i{id} is due, and nothing will wake its bot.")
+                require(item.seat in (*self.open, *self.queue), 10, f"i{id} is due, and nothing will wake its bot.")
 
-    def _abort(self, applied: AppliedJob, world: World, bot: int) -> None:
+    def _follow_queue(self, applied: AppliedJob) -> None:
+        rows = applied.after.orchestrators
+        lines = [
+            line for line in applied.added("journal") if line.machine == "orchestrator" and line.source != line.dest
+        ]
+        for line in lines:
+            seat = Seat(rows[line.subject].bot, rows[line.subject].scope)
+            if line.dest == "starting":
+                # One that was not queued goes before none that is, and one that was, before none of its bot's.
+                ahead = (
+                    [each for each in self.queue[: self.queue.index(seat)] if each.bot == seat.bot]
+                    if seat in self.queue
+                    else self.queue
+                )
+                require(not ahead, _QUEUE, f"b{line.subject} went ahead of its turn.")
+            self.queue = [each for each in self.queue if each != seat] + [seat] * (line.dest == "queued")
+
+    def _abort(self, applied: AppliedJob, world: World, bot: int, ending: str) -> None:
         inbox = world.oracle(InboxOracle)
-        if bot in self.open:
-            self._end(applied, world, bot, "abort")
+        for seat in [seat for seat in self.open if seat.bot == bot]:
+            self._end(applied, world, seat, ending)
+            if applied.job.work == "kernel.remove_bot":
+                del self.open[seat]
         if applied.job.work == "kernel.remove_bot":
-            self.open.pop(bot, None)
-            for id in [id for id, item in inbox.items.items() if item.bot == bot]:
+            for id in [id for id, item in inbox.items.items() if item.seat.bot == bot]:
                 inbox.finish(applied, id, "ignored")
 
     def _begin(self, applied: AppliedJob, world: World, effect: Deliver) -> None:
         db, delivery, session = applied.after, effect.delivery, number(effect.session.session_id)
-        bot, inbox = db.sessions[session].bot, world.oracle(InboxOracle)
-        require(bot not in self.open, 4, f"b{bot} was woken in the middle of a turn.")
+        seat, inbox = seat_of(db, db.sessions[session]), world.oracle(InboxOracle)
+        bot = seat.bot
+        require(seat not in self.open, 4, f"b{bot} was woken in the middle of a turn.")
+        require(len(self.open) < world.kernel[Orchestrators].max_turns, _QUEUE, f"b{bot} began one turn too many.")
         held = world.state.host in ("closing", "halted") or db.setting("paused")
         require(not held, "A Host that is paused or closing starts no turn.", f"b{bot} was woken.")
-        first = applied.before.orchestrators[bot].session is None
         is_new = session not in applied.before.sessions
         problem = f"b{bot} was woken in {'a new' if is_new else 'its old'} Session."
-        require(is_new == (first or bot in self.renewed), "An Orchestrator keeps its Session until renewed.", problem)
-        self.renewed.discard(bot)
-        turn = self.open[bot] = ExpectedTurn(delivery.id, [], delivery.recovery)
+        require(is_new != (seat in self.started), "An Orchestrator keeps its Session until renewed.", problem)
+        self.started = sorted({*self.started, seat})
+        turn = self.open[seat] = ExpectedTurn(delivery.id, [], delivery.recovery)
         items = [inbox.items.get(db.admission(bot, item.id).id) for item in delivery.items]
         require(any(item and item.due == NOW for item in items), 5, f"b{bot} was woken with nothing due.")
-        own = {id: item for id, item in sorted(inbox.items.items()) if item.bot == bot}
+        own = {id: item for id, item in sorted(inbox.items.items()) if item.seat == seat}
         wanted = [id for id, item in own.items() if (item.place, item.due) == ("retrying", NOW)][:TURN_ITEMS]
         require(bool(wanted) == turn.recovery, ONCE, "What comes back has a recovery turn to itself, and first.")
         if wanted:
@@ -132,7 +168,7 @@ class TurnsOracle(Oracle):
         shown, inbox = {}, world.oracle(InboxOracle)
         for row in map(db.admissions.__getitem__, wanted[: max(TURN_ITEMS - len(turn.items), 0)]):
             item = item_of(
-                db.events[row.event], revision=db.events.get(row.revision), repeats=row.repeats, root=row.root
+                db, db.events[row.event], revision=db.events.get(row.revision), repeats=row.repeats, root=row.root
             )
             if turn.chars + len(item.preview) > TURN_CHARS:
                 break
@@ -149,8 +185,8 @@ class TurnsOracle(Oracle):
         if given:
             world.oracle(LedgerOracle).judge_delivery(given, ids)
 
-    def _follow(self, applied: AppliedJob, world: World, bot: int) -> None:
-        job, turn = applied.job, self.open.get(bot)
+    def _follow(self, applied: AppliedJob, world: World, seat: Seat) -> None:
+        job, turn = applied.job, self.open.get(seat)
         if turn is None:
             return
         if applied.code in ("assignment-capacity", "chain-budget"):
@@ -158,17 +194,17 @@ class TurnsOracle(Oracle):
         elif applied.code:
             return
         elif applied.call:
-            self._call(applied, world, bot, turn)
+            self._call(applied, world, seat, turn)
         elif job.work == "router.boundary":
-            self._step(applied, world, bot, turn)
+            self._step(applied, world, seat, turn)
         elif job.work == "router.cancelled" and job.args[0].turn_id == turn.id:
-            del self.open[bot]
+            del self.open[seat]
         elif job.work == "router.refused" and job.args[1] == turn.id:
-            self._end(applied, world, bot, "fail")
+            self._end(applied, world, seat, "fail")
         elif job.work == "router.feed" and not turn.aborted:
-            self._event(applied, world, bot, turn)
+            self._event(applied, world, seat, turn)
 
-    def _event(self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn) -> None:
+    def _event(self, applied: AppliedJob, world: World, seat: Seat, turn: ExpectedTurn) -> None:
         match event := applied.job.args[0]:
             case TurnStarted() | StepStarted() if event.delivery_ids[-1] in (turn.id, turn.step):
                 turn.started, turn.step = True, None
@@ -177,24 +213,27 @@ class TurnsOracle(Oracle):
             case TurnEnded() if event.turn_id == turn.id:
                 gave_way = turn.refused_for(event.code)
                 ending = {Outcome.COMPLETED: "finish", Outcome.INTERRUPTED: "crash"}.get(event.outcome)
-                self._end(applied, world, bot, ending or ("give-way" if gave_way else "fail"))
+                self._end(applied, world, seat, ending or ("give-way" if gave_way else "fail"))
             case RunEnded() if event.delivery_id == turn.id:
-                self._end(applied, world, bot, "crash")
+                self._end(applied, world, seat, "crash")
 
-    def _step(self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn) -> None:
+    def _step(self, applied: AppliedJob, world: World, seat: Seat, turn: ExpectedTurn) -> None:
         """A Human's new message, and nothing else, reaches a turn at its next step."""
         steers = [
             id
             for id, item in sorted(world.oracle(InboxOracle).items.items())
-            if (item.bot, item.place, item.due, item.fresh) == (bot, "pending", NOW, True) and item.steers
+            if (item.seat, item.place, item.due, item.fresh) == (seat, "pending", NOW, True) and item.steers
         ]
-        self._offer(applied.after, world, turn, [] if turn.recovery or turn.step else steers, applied.result)
+        is_behind = any(id > number(turn.id) for id in world.oracle(ScopesOracle).posted.get(seat, ()))
+        self._offer(
+            applied.after, world, turn, [] if turn.recovery or turn.step or is_behind else steers, applied.result
+        )
         if applied.result:
             turn.step = applied.result.id
 
-    def _call(self, applied: AppliedJob, world: World, bot: int, turn: ExpectedTurn) -> None:
+    def _call(self, applied: AppliedJob, world: World, seat: Seat, turn: ExpectedTurn) -> None:
         db, name, given, inbox = applied.before, applied.action, applied.arguments, world.oracle(InboxOracle)
-        if name in ("inbox_read", "inbox_decide") and (id := db.admission(bot, given["id"]).id) in inbox.items:
+        if name in ("inbox_read", "inbox_decide") and (id := db.admission(seat.bot, given["id"]).id) in inbox.items:
             if name == "inbox_read":
                 self._observe(inbox, turn, id)
             elif given["decision"] == "deferred":
@@ -202,8 +241,12 @@ class TurnsOracle(Oracle):
             else:
                 inbox.finish(applied, id, given["decision"])
         elif name == "channel_read":
-            for row in filter(None, (db.admission(bot, line.id) for line in applied.result.items if not line.cut)):
-                if (item := inbox.items.get(row.id)) and item.place == "pending" and item.due is not None:
+            for row in filter(None, (db.admission(seat.bot, line.id) for line in applied.result.items if not line.cut)):
+                if (
+                    (item := inbox.items.get(row.id))
+                    and (item.seat, item.place) == (seat, "pending")
+                    and item.due is not None
+                ):
                     self._observe(inbox, turn, row.id)
         elif name in CHANGES and turn.refused:
             earlier = world.oracle(LedgerOracle).earlier(applied, world)
@@ -219,8 +262,8 @@ class TurnsOracle(Oracle):
         item.place, item.fresh, item.held_for, item.due = "observed", False, None, None
         turn.items += [id] * (id not in turn.items)
 
-    def _end(self, applied: AppliedJob, world: World, bot: int, ending: str) -> None:
-        turn, inbox = self.open[bot], world.oracle(InboxOracle)
+    def _end(self, applied: AppliedJob, world: World, seat: Seat, ending: str) -> None:
+        turn, inbox = self.open[seat], world.oracle(InboxOracle)
         if turn.aborted:
             return
         for id in dict.fromkeys(turn.items):
@@ -237,16 +280,19 @@ class TurnsOracle(Oracle):
                 inbox.halt(applied, id)
             elif id in turn.refused_for("assignment-capacity"):
                 inbox.defer(id, wants_slot=True)
-            elif ending == "give-way":
+            elif ending in ("give-way", "restart"):
                 inbox.send_back(id, "retrying", NOW)
             else:
                 inbox.finish(applied, id, "handled")
         items = [applied.after.admissions[id] for id in turn.items]
-        world.oracle(LedgerOracle).end_turn(bot, items, finished=ending == "finish")
-        if ending == "abort":
-            self.open[bot] = ExpectedTurn(turn.id, [], recovery=False, aborted=True)
+        row = next(row for row in applied.before.orchestrators.values() if (row.bot, row.scope) == seat)
+        world.oracle(LedgerOracle).end_turn(row.id, items, finished=ending == "finish")
+        if ending == "finish":
+            world.oracle(ScopesOracle).catch_up(seat, number(turn.id))
+        if ending in ("abort", "restart"):
+            self.open[seat] = ExpectedTurn(turn.id, [], recovery=False, aborted=True)
         else:
-            del self.open[bot]
+            del self.open[seat]
 
 
 def _in_order(db: DatabaseState, ids: list[int]) -> list[int]:

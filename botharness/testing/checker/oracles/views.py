@@ -15,6 +15,7 @@ from ....values.sessions import WorkspaceGrant
 from ....values.text import clip
 from ..snapshots import DatabaseState
 from ..world import World
+from .reach import Seat, may_write, seat_for
 
 SPILL_BYTES, SPILL_CHARS, PREVIEW_CHARS, LINE_CHARS = 2048, 400, 64_000, 2000
 
@@ -38,7 +39,7 @@ def tools_of(world: World, db: DatabaseState, session: Any) -> set[str]:
     return tools | {"report_to_orchestrator", *["channel_read"] * bool(session.source)}
 
 
-def item_of(event: Any, *, revision: Any = None, repeats: int = 1, root: int | None = None) -> Item:
+def item_of(db: DatabaseState, event: Any, *, revision: Any = None, repeats: int = 1, root: int | None = None) -> Item:
     """An event as an agent is given it."""
     id, text, about, detail = f"e{event.id}", (revision or event).text, _event(event.about), detail_of(event)
     limit, keep = (PREVIEW_CHARS, PREVIEW_CHARS - 200) if event.conversation else (SPILL_BYTES, SPILL_CHARS)
@@ -57,6 +58,10 @@ def item_of(event: Any, *, revision: Any = None, repeats: int = 1, root: int | N
             return Notice(**shown, session_id=f"s{event.session}", kind=event.label, ask_id=about)
         case "report" | "ask":
             shown |= {"artifacts": tuple(detail.get("artifacts", ())), "locator": id if is_cut else None}
+            if event.kind == "ask":
+                first = db.events[event.root]
+                name = detail_of(first).get("sender", first.actor_id)
+                shown |= {"requester": Actor(first.actor_id, first.actor_kind), "requester_name": name}
             kind = Ask if event.kind == "ask" else Report
             return kind(**shown, session_id=f"s{event.session}", state=event.label, repeat_count=repeats)
     is_recalled = revision and revision.label == "recall"
@@ -80,7 +85,7 @@ def messages_in(db: DatabaseState, conversation: int, thread: str | None = None)
     said = [event for event in db.rows("events") if event.conversation == conversation and event.kind == "message"]
     said = [event for event in said if thread in (None, event.thread, f"e{event.id}")]
     said.sort(key=lambda event: (event.placed, event.id))
-    return [item_of(event, revision=next(reversed(db.revisions(event.id)), None)) for event in said]
+    return [item_of(db, event, revision=next(reversed(db.revisions(event.id)), None)) for event in said]
 
 
 def lines_of(messages: list[Any]) -> list[ChannelLine]:
@@ -90,20 +95,22 @@ def lines_of(messages: list[Any]) -> list[ChannelLine]:
     ]
 
 
-def channels_of(db: DatabaseState, bot: int | None) -> list[ChannelInfo]:
-    """A bot's Channels and chats; or, with None, all Channels."""
+def channels_of(db: DatabaseState, seat: Seat | None) -> list[ChannelInfo]:
+    """The Channels and chats in which a scope may write; or, with None, all Channels."""
     shown = []
     for place in db.conversations.values():
         bots = [db.bots[row.bot] for row in db.bot_members if row.conversation == place.id]
-        if place.kind in ("channel", "chat") and (bot in (row.id for row in bots) if bot else place.kind == "channel"):
+        is_in = seat and (place.id, seat.bot) in db.bot_members and may_write(db, seat, place)
+        if place.kind in ("channel", "chat") and (is_in if seat else place.kind == "channel"):
             humans = tuple(row.human for row in db.human_members if row.conversation == place.id)
             names = tuple(row.name for row in bots if not row.removed)
             shown.append(ChannelInfo(f"c{place.id}", place.title, names, humans, place.kind == "chat"))
     return shown
 
 
-def inbox_of(db: DatabaseState, bot: int) -> list[InboxEntry]:
-    rows = [row for row in db.rows("admissions") if row.bot == bot and row.state not in ("silent", *FINISHED)]
+def inbox_of(db: DatabaseState, seat: Seat) -> list[InboxEntry]:
+    rows = [row for row in db.rows("admissions") if row.state not in ("silent", *FINISHED)]
+    rows = [row for row in rows if seat_for(db, row.bot, row.root) == seat]
     return [
         InboxEntry(
             id=f"e{event.id}",
@@ -124,8 +131,12 @@ def is_active(assignment: Any) -> bool:
     return bool(assignment.state != "stopped" and (assignment.state, assignment.conclusion) != ("idle", "report"))
 
 
-def directory_of(db: DatabaseState, bot: int, query: dict[str, Any]) -> list[AssignmentInfo]:
-    rows = [row for row in db.rows("assignments") if row.bot == bot and (query["history"] or is_active(row))]
+def directory_of(db: DatabaseState, bot: int, scope: int | None, query: dict[str, Any]) -> list[AssignmentInfo]:
+    rows = [
+        row
+        for row in db.rows("assignments")
+        if row.bot == bot and scope in (None, row.scope) and (query["history"] or is_active(row))
+    ]
     rows = [
         row for row in rows if query["liveness"] in (None, row.state) and query["continuity_key"] in (None, row.key)
     ]
@@ -136,7 +147,7 @@ def directory_of(db: DatabaseState, bot: int, query: dict[str, Any]) -> list[Ass
 def info_of(db: DatabaseState, row: Any) -> AssignmentInfo:
     session = db.sessions[row.id]
     said = [event for event in db.events.values() if event.session == row.id and event.kind in ("report", "ask")]
-    report: Any = said and item_of(said[-1])
+    report: Any = said and item_of(db, said[-1])
     running = [each.running for each in db.subagents if each.session == row.id]
     return AssignmentInfo(
         session_id=f"s{row.id}",
@@ -162,7 +173,10 @@ def tokens_of(db: DatabaseState, column: str, id: int) -> tuple[int, int]:
 
 
 def grant_of(db: DatabaseState, row: Any) -> WorkspaceGrant:
-    rights = {name: bool(getattr(row, name)) for name in ("write", "shell", "network", "unconfined_shell")}
+    rights: dict[str, Any] = {
+        name: bool(getattr(row, name)) for name in ("write", "shell", "network", "unconfined_shell")
+    }
+    rights["conversation"] = ids.public("c", row.conversation or None)
     return WorkspaceGrant(id=f"g{row.id}", bot=db.bots[row.bot].name, folder=Path(row.folder), **rights)
 
 
