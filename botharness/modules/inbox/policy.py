@@ -10,7 +10,6 @@ from attrs import frozen
 from ...errors import Refused
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
-from ...store.store import Cache
 from ...values.items import Item
 from ...values.text import clip, well_formed
 
@@ -115,8 +114,6 @@ class PolicyInForce(Module):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self.rules = Policy()
-        sql = "SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?"
-        self._overrides = Cache[_Overrides](self.store, sql, lambda rows: {row[:2]: row[2] for row in rows})
 
     @property
     def revision(self) -> str:
@@ -137,16 +134,17 @@ class PolicyInForce(Module):
 
     def overridden(self, bot: int, source: Source, conversation: int | None) -> str | None:
         """A Human's choice for this conversation, else for this source."""
-        overrides = self._overrides[bot]
-        return overrides.get((source, conversation or 0)) or overrides.get((source, 0))
+        sql = "SELECT wake FROM wake_overrides WHERE bot = ? AND source = ? AND conversation IN (0, ?)"
+        wake: str | None = self.store.value(f"{sql} ORDER BY conversation DESC LIMIT 1", (bot, source, conversation))
+        return wake
 
     def set_wake(self, actor: str, name: str, source: Source, wake: Wake | None) -> None:
         bot = self.bots.named(name).id
-        self._replace(bot, self._overrides[bot] | {(source, 0): wake})
+        self._replace(bot, self._overrides(bot) | {(source, 0): wake})
         self.audit(actor, "set_wake", f"{name}: {source}={wake or 'default'}")
 
     def set_mode(self, bot: int, channel: int, mode: ChannelMode | None) -> None:
-        self._replace(bot, self._overrides[bot] | _of_mode(channel, mode))
+        self._replace(bot, self._overrides(bot) | _of_mode(channel, mode))
 
     def set_all(self, bot: int, wakes: Mapping[Source, Wake], modes: Mapping[int, ChannelMode]) -> bool:
         overrides: _Overrides = {(source, 0): wake for source, wake in wakes.items()}
@@ -172,9 +170,13 @@ class PolicyInForce(Module):
             message = f"Messaging Policy {self.revision} forbids this message: {well_formed(clip(str(reason), 500))}"
             raise Refused("policy-denied", message, details={"policy_revision": self.revision})
 
+    def _overrides(self, bot: int) -> _Overrides:
+        rows = self.store.all("SELECT source, conversation, wake FROM wake_overrides WHERE bot = ?", (bot,))
+        return {(source, conversation): wake for source, conversation, wake in rows}
+
     def _replace(self, bot: int, overrides: _Overrides) -> bool:
         overrides = {key: wake for key, wake in overrides.items() if wake}
-        if overrides == self._overrides[bot]:
+        if overrides == self._overrides(bot):
             return False
         self.store.all("DELETE FROM wake_overrides WHERE bot = ?", (bot,))
         for key, wake in overrides.items():
