@@ -121,6 +121,7 @@ async def test_a_row_cannot_lead_a_bot_into_the_conversation_of_another(team):
 
 
 async def test_a_timer_rings_once_across_downtime_and_the_reply_goes_to_who_began_the_work(team):
+    await team.host.add_bot("ada", scope="shared")
     for sender, room in (("sam", "1"), ("kim", "2")):
         await team.host.fire(Booking(room), "hold", bot="ada", cause=await team.send(room, sender=sender))
     await team.heard()

@@ -11,6 +11,7 @@ from .hotel import PRICE, Book, Booked, Booking, Hotel, Pay
 
 
 async def test_two_people_in_one_turn_each_hear_of_their_own_booking(team):
+    await team.host.add_bot("ada", scope="shared")
     first = await team.wake()
     sam, kim = await team.send("1", sender="sam"), await team.send("2", sender="kim")
     await first.end()
@@ -59,6 +60,7 @@ async def test_an_assignments_calls_are_replayed_when_it_is_resumed_and_not_afte
 
 async def test_another_bots_row_looks_like_none(team):
     await team.host.add_bot("bea")
+    await team.host.add_bot("ada", scope="shared")
     hers = await team.host.fire(Booking("1"), "hold", bot="bea")
     turn = await team.wake()
     for id in (hers.public_id, "booking-999", "b1", ""):

@@ -171,6 +171,7 @@ async def test_silent_turn_yields_a_settled_notice_with_its_last_words(team, wor
 
 
 async def test_silence_is_judged_per_request(team):
+    await team.host.add_bot("ada", scope="shared")
     work = await team.working()
     turn = await team.wake("And the fence", sender="kim")
     await turn.request(work.session_id)

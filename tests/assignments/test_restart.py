@@ -95,6 +95,7 @@ async def test_session_that_had_committed_its_ask_or_terminal_report_is_idle(tea
 
 
 async def test_accepted_but_unstarted_request_is_interrupted_and_leads_the_resuming_turn(team):
+    await team.host.add_bot("ada", scope="shared")
     work = await team.working()
     turn = await team.wake(sender="kim")
     await turn.request(work.session_id, "Queued")

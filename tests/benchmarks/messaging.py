@@ -5,6 +5,7 @@
 An event counts once it is acknowledged, which is after its commit. Each figure is the median of three runs on new
 profiles, and each run is verified from the profile. "Host CPU" is the rate that the Host's process would reach with
 a core to itself and an instant disk; on a busy machine it is the steadier figure. HTTP senders have their own process.
+The bot is shared, so that a turn takes many senders' events and the figure is that of ingest.
 """
 
 import asyncio
@@ -40,7 +41,7 @@ async def fresh_host(provider=None):
 
     with tempfile.TemporaryDirectory(prefix="messaging-") as folder:
         async with Host.open(folder, engine=LocalEngine(orchestrator=note, assignment=note)) as host:
-            await host.add_bot("ada")
+            await host.add_bot("ada", scope="shared")
             if provider:
                 await host.connect(provider, bot="ada")
                 await host.allow(provider.name, sender="sam")

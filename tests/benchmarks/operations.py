@@ -13,6 +13,8 @@ from statistics import median
 from time import perf_counter
 
 from botharness import Host, LocalEngine
+from botharness.modules.orchestrator.runtime import Orchestrators
+from botharness.operations.access import reading
 from botharness.operations.prune import Retention, prune
 
 from . import profiles
@@ -27,6 +29,8 @@ def command(profile, *arguments):
 
 def time_reads(profile, rounds):
     latest = json.loads(command(profile, "assignments", "--liveness=idle", "--json")[1])["items"][-1]
+    with reading(profile) as kernel:
+        orchestrator = min(kernel[Orchestrators].current_sessions())
     for arguments in (
         ["status"],
         ["assignments"],
@@ -36,7 +40,7 @@ def time_reads(profile, rounds):
         ["repairs"],
         ["trace", latest["root_id"]],
         ["trace", latest["session_id"]],
-        ["trace", json.loads(command(profile, "status", "--json")[1])["bots"][0]["session_id"]],
+        ["trace", orchestrator],
     ):
         before = os.times()
         times = [command(profile, *arguments)[0] for _ in range(rounds)]

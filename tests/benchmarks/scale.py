@@ -241,6 +241,7 @@ async def pages(folder, size):
         fullest = max([(len((await host.assignments(bot, history=True)).items), bot) for bot in await host.bots()])[1]
         await walk("Directory", lambda cursor: host.assignments(fullest, history=True, cursor=cursor))
         await host.add_channel("ops", humans=["sam"])
+        await host.set_scope("bot0", "shared")  # So that the turn of a DM lists the system events.
         await host.set_wake("bot0", "system", "none")
         for _ in range(count // 1000):
             await asyncio.gather(*(host.post("ops", "Hello", sender="sam") for _ in range(1000)))

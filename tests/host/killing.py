@@ -7,7 +7,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import closing, suppress
-from itertools import count
+from itertools import count, cycle
 
 import apsw
 from attrs import Factory, define
@@ -41,8 +41,8 @@ def live(folder, life, pipe):
 
     async def main():
         async with open_host(folder) as host:
-            for bot in BOTS:
-                await host.add_bot(bot)
+            for bot, scope in zip(BOTS, cycle(("shared", "conversation"))):
+                await host.add_bot(bot, scope=scope)
             await asyncio.gather(*(keep_sending(host, BOTS[n % len(BOTS)], f"{life}.{n}") for n in range(SENDERS)))
 
     asyncio.run(main())

@@ -141,6 +141,7 @@ async def test_read_dm_gives_the_latest_hundred_of_both_sides_oldest_first(team)
 
 
 async def test_attached_memory_gives_a_frozen_persona_and_its_tools(team, tmp_path):
+    await team.host.add_bot("ada", scope="shared")
     await team.host.attach_memory("ada", tmp_path / "memory", persona="A painter")
     turn = await team.wake()
 

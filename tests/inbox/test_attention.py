@@ -154,6 +154,7 @@ async def test_coalescing_never_hides_an_open_ask_a_terminal_report_or_a_waking_
 
 
 async def test_report_for_one_root_is_not_folded_into_one_for_another(team):
+    await team.host.add_bot("ada", scope="shared")
     work = await team.working()
     busy = await team.wake(sender="kim")
     await busy.request(work.session_id)

@@ -19,6 +19,7 @@ from ..team import PATIENCE, refused, texts
     ids=["dm", "channel", "context-update"],
 )
 async def test_refused_work_comes_back_though_the_turn_told_someone_else(team, aside):
+    await team.host.add_bot("ada", scope="shared")
     await team.host.configure(assignment_limit=1)
     await team.host.add_channel("ops", bots=["ada"], humans=["kim"])
     work = await team.working()
@@ -54,6 +55,7 @@ async def test_context_update_does_not_stand_in_for_a_refused_answer(team):
 
 
 async def test_turn_takes_in_200_items_and_the_rest_wait_unobserved(team):
+    await team.host.add_bot("ada", scope="shared")
     await team.host.set_wake("ada", "system", "none")
     *fitting, extra = await asyncio.gather(*(team.host.emit("clock", str(n), bots=["ada"]) for n in range(200)))
     turn = await team.wake()

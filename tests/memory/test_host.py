@@ -53,11 +53,12 @@ async def test_each_mutation_is_one_commit_with_actor_and_cause(team, memory, hu
     assert (write.actor, write.cause) == (Actor("ada", "bot"), turn.items[0].id)
     assert (edit.actor, edit.cause) == (Actor(work.session_id, "assignment"), work.items[0].id)
     assert turn.items[0].id in human.git("log", "-1", "--format=%(trailers)", written.commit)
-    assert (human.commit_count(), human.sees("people/sam.md")) == (before + 2, b"Likes blue")
+    assert (human.commit_count(), human.sees(written.path)) == (before + 2, b"Likes blue")
     human.finds_all_in_order()
 
 
 async def test_a_commit_in_a_turn_with_several_roots_has_a_cause_and_blames_neither_alone(team, memory):
+    await team.host.add_bot("ada", scope="shared")
     turn = await team.wake()
     second = await team.send(sender="kim")
     await turn.step()
@@ -142,6 +143,7 @@ async def test_a_tilde_is_the_home_folder(team, tmp_path, monkeypatch):
 
 
 async def test_a_humans_commit_is_read_and_found_by_the_bot(team, memory, human):
+    await team.host.add_bot("ada", scope="shared")
     human.commit({"Café notes.md": "\ufeff山姆喜欢蓝色\r\n"})
     turn = await team.wake()
     [hit] = (await turn.call(MemorySearch("蓝色"))).items
@@ -154,6 +156,7 @@ async def test_a_humans_commit_is_read_and_found_by_the_bot(team, memory, human)
 
 @pytest.mark.parametrize("path", ["../outside.md", ".git/hooks/x.md", "link/outside.md"])
 async def test_no_tool_call_reaches_outside_the_repository(team, memory, human, tmp_path, path):
+    await team.host.add_bot("ada", scope="shared")
     (human.folder / "link").symlink_to(tmp_path)
     turn = await team.wake()
     assert not (await turn.call_json("memory_write", {"path": path, "text": "Out"}))["ok"]
@@ -162,6 +165,7 @@ async def test_no_tool_call_reaches_outside_the_repository(team, memory, human, 
 
 
 async def test_a_sessions_prompt_is_the_same_on_every_turn_and_after_a_restart(team, memory, human):
+    await team.host.add_bot("ada", scope="shared")
     await memory.write("secret.md", "Quite unmistakable")
     prompts = []
     for between in team.pause, team.restart, team.crash, team.pause:
@@ -176,6 +180,7 @@ async def test_a_sessions_prompt_is_the_same_on_every_turn_and_after_a_restart(t
 
 
 async def test_an_assignments_persona_is_the_one_at_its_creation(team, memory):
+    await team.host.add_bot("ada", scope="shared")
     turn = await team.wake()
     await memory.write("persona.md", "Second")
     session_id = await turn.create()
@@ -233,6 +238,7 @@ async def test_listeners_see_every_call_and_the_rewritten_one_is_what_is_authori
         memory.after(lambda event: 1 / 0)
 
     team = await Team(harness).open(prepare_memory=listen)
+    await team.host.add_bot("ada", scope="shared")
     await team.host.attach_memory("ada", tmp_path / "memory")
     await team.restart()
     work, turn = await team.working(memory="read"), await team.wake()
@@ -259,7 +265,7 @@ async def test_slow_git_holds_up_neither_the_loop_nor_the_hosts_transaction(team
     await team.host.add_bot("bob")
     await (await team.wake(bot="bob")).end()
     release.set()
-    assert (await writing).path == "a.md"
+    assert (await writing).path.endswith("/a.md")
 
 
 @pytest.mark.parametrize("ending", ["raises", "crashes", "is renewed"])
@@ -269,7 +275,7 @@ async def test_a_recovery_turn_repeats_no_commit_and_undoes_no_later_one(team, m
 
     turn = await team.wake()
     first = await write_twice(turn)
-    head = human.commit({"a.md": "A Human's"})
+    head = human.commit({first[0].path: "A Human's"})
     if ending == "is renewed":
         await team.host.renew_orchestrator("ada")
     await (turn.fail() if ending == "raises" else team.crash())
@@ -282,7 +288,7 @@ async def test_a_recovery_turn_repeats_no_commit_and_undoes_no_later_one(team, m
     assert (await (await team.wake()).call(MemoryWrite("a.md", "Mine"))).commit not in (first[0].commit, head)
 
 
-async def take_notes(folder, fatal):
+async def take_notes(folder, scope, fatal):
     """Answer one message with two commits. Die by SIGKILL at the `fatal`th edge of a write, if there is one."""
     edges = iter(range(fatal, -99, -1))
 
@@ -299,16 +305,18 @@ async def take_notes(folder, fatal):
     async with Host.open(
         folder / "profile", engine=engine, prepare_memory=lambda m: (m.before(edge), m.after(edge))
     ) as host:
-        await host.add_bot("ada")
+        await host.add_bot("ada", scope=scope)
         await host.attach_memory("ada", folder / "memory")
         await host.wait_reply(await host.send_dm("ada", "Note it", sender="sam", idempotency_key="once"))
 
 
 @pytest.mark.parametrize("fatal", range(4))
-async def test_a_recovery_turn_repeats_no_commit_after_kill_9(tmp_path, fatal):
-    assert await in_another_process(take_notes, tmp_path, fatal) == -signal.SIGKILL
-    assert await in_another_process(take_notes, tmp_path, -1) == 0
+@pytest.mark.parametrize("scope", ["conversation", "shared"])
+async def test_a_recovery_turn_repeats_no_commit_after_kill_9(tmp_path, scope, fatal):
+    assert await in_another_process(take_notes, tmp_path, scope, fatal) == -signal.SIGKILL
+    assert await in_another_process(take_notes, tmp_path, scope, -1) == 0
     human = Human(tmp_path / "memory")
-    assert (human.git("rev-list", "--count", "HEAD", "--", "log.md"), human.sees("log.md")) == ("2", b"noted, end")
+    log = human.git("ls-files", "*log.md")
+    assert (human.git("rev-list", "--count", "HEAD", "--", log), human.sees(log)) == ("2", b"noted, end")
     assert len(human.git("log", "--format=%h", "--grep=Memory-Key").split()) == 2
     human.finds_all_in_order()

@@ -64,6 +64,7 @@ async def test_bots_write_to_each_other_and_to_a_human(room):
 
 
 async def test_a_dm_needs_one_known_receiver_other_than_oneself(room):
+    await room.host.add_bot("ada", scope="shared")
     await room.host.add_channel("general", humans=["bob"])
     turn = await room.wake()
     for to, code in ("nobody", "not-found"), ("ada", "invalid-arguments"), ("bob", "invalid-arguments"):
@@ -154,6 +155,7 @@ async def test_text_never_becomes_a_mention(room):
 
 
 async def test_a_humans_mention_steers_a_running_turn_and_other_talk_waits(room):
+    await room.host.add_bot("ada", scope="shared")
     await room.host.set_channel_mode("ada", "general", "all")
     ada, bob = await room.wake(), await room.wake(bot="bob")
     await post(room, "plain")
@@ -165,6 +167,7 @@ async def test_a_humans_mention_steers_a_running_turn_and_other_talk_waits(room)
 
 
 async def test_a_mention_with_no_further_step_starts_the_next_turn(room):
+    await room.host.add_bot("ada", scope="shared")
     turn = await room.wake()
     await post(room, "urgent", mentions=["ada"])
     await turn.end()
@@ -179,6 +182,7 @@ async def test_a_message_to_many_bots_is_stored_once_with_its_admissions(room):
 
 
 async def test_a_bot_reads_and_posts_only_where_it_is_a_member(room):
+    await room.host.add_bot("ada", scope="shared")
     await room.host.add_channel("private", bots=["bob"], humans=["sam"])
     secret = await room.host.post("private", "Secret", sender="sam")
     [message] = (await room.host.read_channel("private")).items
@@ -197,6 +201,7 @@ async def test_a_bot_reads_and_posts_only_where_it_is_a_member(room):
 
 
 async def test_a_bot_cannot_read_another_bots_dms_or_inbox(room):
+    await room.host.add_bot("ada", scope="shared")
     secret = await room.send("Secret", bot="bob")
     [message] = await room.heard()
     turn = await room.wake()
@@ -231,6 +236,7 @@ async def test_a_human_posts_only_as_a_member(room):
 
 
 async def test_viewing_a_channel_is_not_observation_and_a_bots_read_is(room):
+    await room.host.add_bot("ada", scope="shared")
     await room.host.add_channel("general", bots=["ada", "bob"], mode="digest")
     await post(room, "News")
     await room.host.read_channel("general")
@@ -243,6 +249,7 @@ async def test_viewing_a_channel_is_not_observation_and_a_bots_read_is(room):
 
 
 async def test_chatter_that_wakes_nobody_does_not_bury_the_inbox(room):
+    await room.host.add_bot("ada", scope="shared")
     for number in range(30):
         await post(room, f"Chatter {number}")
     turn = await room.wake("Work")
@@ -261,6 +268,7 @@ async def test_a_channel_is_paged_back_in_time_with_nothing_lost(room):
 
 
 async def test_a_long_message_is_cut_in_a_read_and_can_be_paged_whole(room):
+    await room.host.add_bot("ada", scope="shared")
     long = await post(room, "界" * 3000)
     turn = await room.wake()
     [line] = (await turn.call(ChannelRead("general"))).items

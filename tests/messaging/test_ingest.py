@@ -47,6 +47,7 @@ async def test_the_provider_is_acknowledged_only_after_the_commit(office, desk):
 
 
 async def test_shuffled_messages_are_all_kept_and_shown_in_the_providers_order(office, desk):
+    await office.host.add_bot("ada", scope="shared")
     busy, now = await office.wake(), office.clock.now()
     for number in random.Random(1).sample(range(45), 45):
         await desk.say(f"{number:02}", at=now - 100 + number)

@@ -98,6 +98,7 @@ async def test_every_event_carries_its_cause_root_chain_and_hops(room):
 
 
 async def test_hops_count_from_the_highest_in_the_turn_whatever_the_cause(room):
+    await room.host.add_bot("bob", scope="shared")
     ada = await room.wake()
     await ada.call(SendDm("bob", "One"))
     await ada.end()

@@ -38,6 +38,7 @@ def answer(office, desk):
 @pytest.fixture
 async def queued(office, desk):
     """A Service Action that waits for its second attempt, ten seconds on. The value is its grant."""
+    await office.host.add_bot("ada", scope="shared")
     grant = await office.host.grant_service("desk", "news")
     desk.script["news"].append(evolve(BUSY, retry_after=10))
     turn = await office.wake()
@@ -47,6 +48,7 @@ async def queued(office, desk):
 
 
 async def test_a_reply_goes_to_the_chat_and_thread_captured_with_its_event(office, desk):
+    await office.host.add_bot("ada", scope="shared")
     first = await desk.say(chat="group", thread_id="t1", direct=False, mentioned=True)
     turn = await office.orchestrator.turn()
     second = await desk.say(chat="group", thread_id="t2", direct=False, mentioned=True)
@@ -79,6 +81,7 @@ async def test_a_reply_to_a_report_or_notice_goes_to_its_root(office, desk, endi
 
 
 async def test_a_bot_replies_only_to_an_event_that_it_was_given(office, desk, answer):
+    await office.host.add_bot("ada", scope="shared")
     [own] = await answer("Mine")
     turn = await office.wake()
     for id in own.id, "e999999", "m1", "c1":
@@ -99,6 +102,7 @@ async def test_nothing_is_sent_before_its_commit(office, desk):
 
 
 async def test_writing_first_needs_a_service_grant_for_that_chat(office, desk, answer):
+    await office.host.add_bot("ada", scope="shared")
     await answer("A reply")
     grant = await office.host.grant_service("desk", "news", actor="kim")
     turn = await office.wake()
@@ -147,6 +151,7 @@ async def test_a_removed_bot_sends_nothing_more(office, desk, queued):
 
 @with_a_window
 async def test_a_send_in_doubt_is_neither_repeated_nor_called_undelivered_after_a_revocation(office, desk):
+    await office.host.add_bot("ada", scope="shared")
     grant = await office.host.grant_service("desk", "news")
     desk.script["news"].append(LOST)
     turn = await office.wake()

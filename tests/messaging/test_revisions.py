@@ -13,6 +13,7 @@ from .desk import stored
 
 
 async def test_an_edit_before_observation_updates_the_one_unit(office, desk):
+    await office.host.add_bot("ada", scope="shared")
     busy = await office.wake()
     await desk.edit(await desk.say("Paint it red"), "Paint it blue")
     await busy.end()
@@ -47,6 +48,7 @@ async def test_an_edit_after_observation_is_new_attention_once(office, desk, tur
 
 
 async def test_a_recall_before_observation_wakes_nobody_and_cannot_be_read(office, desk):
+    await office.host.add_bot("ada", scope="shared")
     busy = await office.wake()
     await desk.recall(await desk.say("My password"))
     [line] = (await busy.call(ChannelRead("desk:c1"))).items
@@ -85,6 +87,7 @@ async def test_edits_that_wait_together_are_one_unit_with_the_latest_text(office
 
 @pytest.mark.parametrize("order", list(permutations([0, 1, 2])), ids=str)
 async def test_the_latest_edit_stands_in_whatever_order_they_come(office, desk, order):
+    await office.host.add_bot("ada", scope="shared")
     busy, now = await office.wake(), office.clock.now()
     for number in order:
         await (desk.edit("m", f"v{number}", at=now + number) if number else desk.say("v0", id="m", at=now))

@@ -12,6 +12,7 @@ from ..team import refused, texts
 @pytest.fixture
 async def crowded(team):
     """A turn that holds an ask for sam's work, and a message from kim."""
+    await team.host.add_bot("ada", scope="shared")
     work = await team.working()
     await work.ask()
     await work.end()
@@ -33,6 +34,7 @@ async def test_create_takes_the_turns_only_root(team):
 
 
 async def test_request_to_an_assignment_with_no_item_here_takes_the_turns_only_root(team):
+    await team.host.add_bot("ada", scope="shared")
     session = await team.finished()
     turn = await team.wake(sender="kim")
     await turn.request(session)
@@ -40,6 +42,7 @@ async def test_request_to_an_assignment_with_no_item_here_takes_the_turns_only_r
 
 
 async def test_answer_keeps_its_assignments_root_even_in_anothers_turn(team):
+    await team.host.add_bot("ada", scope="shared")
     ask = await team.waiting()
     await (await team.wake(sender="kim")).answer(ask)
     assert await root_of_next_report(team) == ask.root_id
@@ -56,6 +59,7 @@ async def test_cause_names_the_root(team, crowded):
 
 
 async def test_call_in_a_turn_of_several_roots_needs_a_cause(team):
+    await team.host.add_bot("ada", scope="shared")
     session = await team.finished()
     roots = await asyncio.gather(team.send(sender="sam"), team.send(sender="kim"))
     turn = await team.orchestrator.turn()
@@ -84,6 +88,7 @@ async def test_reply_to_a_report_goes_to_whoever_began_the_work(team, crowded):
 
 
 async def test_queued_requests_of_two_people_are_each_reported_to_their_own_root(team):
+    await team.host.add_bot("ada", scope="shared")
     work = await team.working()
     roots = [work.items[0].root_id]
     for sender in ("kim", "lee"):

@@ -13,7 +13,7 @@ def painter(request):
             return call("report_to_orchestrator", state="completed", summary=f"Painted it {answer[1]}.")
         return call("report_to_orchestrator", state="blocked", summary="Which colour?", expects_reply=True)
     message = re.search(r"^Message (\S+) .*\n> (.*)", request.text, re.MULTILINE)
-    ask = re.search(r"Assignment (\S+), on \S+ asks question (\S+):.*\n> (.*)", request.text)
+    ask = re.search(r"Assignment (\S+), on \S+ from human \S+ asks question (\S+):.*\n> (.*)", request.text)
     if message and ask:
         return call("send_assignment_request", session_id=ask[1], answer_to=ask[2], text=message[2])
     if message:
