@@ -67,6 +67,7 @@ async def _serve(config: ServeConfig, *, check: bool, renew: Collection[str], sa
                 engine=engine,
                 policy=policy,
                 modules=modules,
+                max_turns=config.max_turns,
                 prepare_memory=prepare_memory,
                 prepare=apply,
             )

@@ -39,7 +39,7 @@ class ConfigApplier:
         for name, bot in config.bots.items():
             if name not in stored:
                 with blaming("bots", name, table=bot):
-                    await host.add_bot(name, instructions=bot.instructions, model=bot.model)
+                    await host.add_bot(name, instructions=bot.instructions, model=bot.model, scope=bot.scope)
         for name in config.removed_bots:
             if name in stored:
                 await host.remove_bot(name, actor=ACTOR)
@@ -74,6 +74,8 @@ class ConfigApplier:
         with blaming("bots", name, table=bot):
             if await host.update_bot(name, instructions=bot.instructions, model=bot.model, actor=ACTOR):
                 self.say(f"{name} has new instructions or a new model, so its Orchestrator begins a new Session.")
+            if bot.scope and await host.set_scope(name, bot.scope, actor=ACTOR):
+                self.say(f"{name}'s scope is now `{bot.scope}`. It starts with no history, and its work goes on.")
             sources = {str(source): wake for source, wake in bot.wake.items()}
             if await host.set_wake_policy(name, sources=sources, channels=bot.modes, actor=ACTOR):
                 self.say(f"{name} now wakes as the file says.")

@@ -8,7 +8,9 @@ from typing import Literal, NewType
 
 from attrs import Factory, frozen
 
+from ..kernel.bots import Scoping
 from ..modules.inbox.policy import ChannelMode, Source, Wake
+from ..modules.orchestrator.runtime import MAX_TURNS
 
 Name = NewType("Name", str)
 Port = NewType("Port", int)
@@ -86,6 +88,7 @@ class WorkspaceConfig:
     shell: bool = False
     network: bool = False
     unconfined_shell: bool = False
+    conversation: str | None = None
 
     def reaches(self, folder: Path) -> bool:
         return folder.is_relative_to(self.folder) or self.folder.is_relative_to(folder)
@@ -97,6 +100,7 @@ class BotConfig:
 
     instructions: str | None = None
     model: Name | None = None
+    scope: Scoping | None = None
     workspaces: list[WorkspaceConfig] = Factory(list)
     memory: Path | None = None
     persona: str | None = None
@@ -194,5 +198,6 @@ class ServeConfig:
     modules: list[ImportPath] = Factory(list)
     prepare_memory: ImportPath | None = None
     assignment_limit: int = 3
+    max_turns: int = MAX_TURNS
     listen: ListenConfig = ListenConfig()
     inspector: InspectorConfig = InspectorConfig()

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from enum import StrEnum
+from itertools import filterfalse
 from os.path import expanduser, realpath
 from pathlib import Path
 from typing import Any, get_args
@@ -15,11 +16,14 @@ from cattrs.gen import make_dict_structure_fn
 
 from ..errors import Refused
 from ..host.bot_commands import MAX_ASSIGNMENT_LIMIT
+from ..values import ids
 from ..values.text import MAX_NAME_CHARS
 from .config import BotConfig, EngineConfig, ImportPath, Name, Port, ProviderConfig, ServeConfig, Variable
 from .mistakes import BARE_KEY, Key, hint, mistake, raise_all, unreadable
 
 MAX_FILE_BYTES = 4 << 20
+HIGHEST_MAX_TURNS = 100_000
+"""The most that `Host.open` takes. It is checked here too, so that `--check` tells of it."""
 
 Hook = Callable[[Any, Any], Any]
 
@@ -146,6 +150,8 @@ def _contradictions(config: ServeConfig, file: Path) -> Iterator[Refused]:
         yield mistake(("bots",), "is empty. Add a table such as [bots.ada]")
     if not 1 <= config.assignment_limit <= MAX_ASSIGNMENT_LIMIT:
         yield mistake(("assignment_limit",), f"must be from 1 to {MAX_ASSIGNMENT_LIMIT}")
+    if not 1 <= config.max_turns <= HIGHEST_MAX_TURNS:
+        yield mistake(("max_turns",), f"must be from 1 to {HIGHEST_MAX_TURNS:,}")
     for index, name in enumerate(config.removed_bots):
         if name in config.bots:
             yield mistake(("removed_bots", index), "names a bot that is also under `bots`. Keep one of the two")
@@ -194,8 +200,16 @@ def _of_bot(config: ServeConfig, file: Path, name: Name, bot: BotConfig) -> Iter
             yield mistake((*key, "unconfined_shell"), "can write anywhere, so it needs `write`. Or use `shell`")
     places = [channel for channel, table in config.channels.items() if name in table.bots]
     accounts = [account for account, table in config.providers.items() if table.bot == name]
-    for place in bot.modes:
-        account, _, chat = place.partition(":")
-        if place not in places and not (account in accounts and chat):
-            choices = hint(place, [*places, *(f"{account}:CHAT_ID" for account in accounts)])
-            yield mistake(("bots", name, "modes", place), f"is no Channel or chat of this bot's. {choices}")
+    choices = [*places, *(f"{account}:CHAT_ID" for account in accounts)]
+
+    def is_place(place: str, *prefixes: str) -> bool:
+        prefix, _, rest = place.partition(":")
+        return place in places or (prefix in (*accounts, *prefixes) and bool(rest))
+
+    for place in filterfalse(is_place, bot.modes):
+        yield mistake(("bots", name, "modes", place), f"is no Channel or chat of this bot's. {hint(place, choices)}")
+    for index, workspace in enumerate(bot.workspaces):
+        home = workspace.conversation
+        if home is not None and not is_place(home, "human") and not ids.number(ids.CONVERSATION, home):
+            problem = f"is no conversation of this bot's. {hint(home, [*choices, 'human:NAME'])}"
+            yield mistake(("bots", name, "workspaces", index, "conversation"), problem)

@@ -4,17 +4,27 @@ from collections.abc import Iterator
 
 from attrs import asdict
 
+from ..kernel.bots import Scoping
 from .config import ServeConfig
+
+_SCOPES = {
+    Scoping.CONVERSATION: "conversation, so each conversation has its own Orchestrator",
+    Scoping.SHARED: "shared, so whoever may talk to it can learn what anyone else said",
+    None: "as the profile has it, or `conversation` for a new bot",
+}
 
 
 def summary(config: ServeConfig) -> Iterator[str]:
     engine = config.engine.kind
-    yield f"Profile {config.profile}, on the {engine} engine, {config.assignment_limit} Assignments at a time"
+    limits = f"{config.assignment_limit} Assignments and {config.max_turns} Orchestrator turns at a time"
+    yield f"Profile {config.profile}, on the {engine} engine, {limits}"
     for name, bot in config.bots.items():
         yield f"Bot {name}" + (f", with the Memory in {bot.memory}" if bot.memory else "")
+        yield f"  Scope: {_SCOPES[bot.scope]}"
         for workspace in bot.workspaces:
             rights = [right for right, granted in asdict(workspace).items() if granted is True]
-            yield f"  Workspace {workspace.folder}: {', '.join(['read', *rights])}"
+            whose = f", only for {workspace.conversation}" if workspace.conversation else ""
+            yield f"  Workspace {workspace.folder}: {', '.join(['read', *rights])}{whose}"
             if bot.memory and workspace.reaches(bot.memory):
                 yield "    Its Assignments can reach the Memory as files, whatever Memory access they are given"
     for name, channel in config.channels.items():

@@ -219,6 +219,7 @@ async def test_what_the_file_no_longer_grants_is_gone_before_the_first_turn(site
         'factory = "probe:own"\nallow_chats = ["c9"]',
         top='assignment_limit = 9\npolicy = "probe:policy"',
         bot='instructions = "Be brief"\nmemory = "memory"\npersona = "You are Ada."\nwake = {progress = "none"}\n'
+        'scope = "shared"\n'
         'modes = {"desk:group" = "all"}\nworkspaces = [{folder = "shed", write = true}, {folder = "barn"}]',
         desk='allow_senders = ["sam", "kim"]\nallow_chats = ["group"]\nservice_grants = ["news"]',
     )
@@ -273,7 +274,7 @@ async def test_a_send_queued_under_a_grant_that_the_file_drops_never_goes(site):
 
     engine = LocalEngine(orchestrator=announce, assignment=announce)
     async with site.host() as host:
-        await host.add_bot("ada")
+        await host.add_bot("ada", scope="shared")
         await host.connect(WebhookProvider(name="desk", secret=SECRET, url=site.url), bot="ada")
         await host.grant_service("desk", "news")
     async with site.host(engine=engine) as host:

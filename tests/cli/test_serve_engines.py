@@ -33,7 +33,7 @@ async def test_a_model_answers_with_the_files_instructions_key_and_first_persona
         site.write(
             engine=f'[engine]\nkind = "{kind}"\nmodel = "small"\nmodels = ["big"]\nbase_url = "{server.url}"\n'
             'api_key_env = "MODEL_KEY"',
-            bot=MEMORY + 'instructions = "Rhyme."\nmodel = "big"',
+            bot=MEMORY + 'scope = "shared"\ninstructions = "Rhyme."\nmodel = "big"',
         )
         for _ in range(2):
             serve = await site.start(MODEL_KEY="key-for-this-server", OPENAI_API_KEY="key-for-another")

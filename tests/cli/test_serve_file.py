@@ -44,6 +44,10 @@ MISTAKES = [
     (file(top="assignment_limit = 33"), "`assignment_limit` must be from 1 to 32"),
     (file(top='assignment_limit = "3"'), "`assignment_limit` must be a whole number"),
     (file(top="assignment_limit = true"), "`assignment_limit` must be a whole number"),
+    (file(top="max_turns = 0"), "`max_turns` must be from 1 to 100,000"),
+    (file(bot='scope = "private"'), "`bots.ada.scope` must be one of: conversation, shared"),
+    (file(bot='workspaces = [{folder = ".", conversation = "sam"}]'), "[0].conversation` is no conversation of this"),
+    (file(bot='workspaces = [{folder = ".", conversation = ""}]'), "The choices are: human:NAME"),
     (file(bot='policy = "a:b"'), "`bots.ada.policy` is not a key of that table"),
     (file(top='policy = "tests.team:texts"'), "`policy` must name a botharness.Policy"),
     (file(top='policy = "rules.py"'), "`policy` must be a module and a name"),
@@ -127,12 +131,13 @@ def test_the_check_says_what_the_file_grants_however_it_was_saved(check, tmp_pat
     (tmp_path / "my shed").mkdir()
     content = file(
         DESK + 'url = "http://127.0.0.1:1"\nallow_senders = ["zoë"]\nallow_chats = ["c1"]\nservice_grants = ["c2"]',
-        bot='workspaces = [{folder = "my shed", write = true}]',
+        bot='scope = "shared"\nworkspaces = [{folder = "my shed", write = true, conversation = "desk:c1"}]',
     )
     clean = check(content)
     assert clean.stdout.splitlines()[1:] == [
         "Bot ada",
-        f"  Workspace {tmp_path / 'my shed'}: read, write",
+        "  Scope: shared, so whoever may talk to it can learn what anyone else said",
+        f"  Workspace {tmp_path / 'my shed'}: read, write, only for desk:c1",
         "Provider desk: ada hears zoë, everyone in c1",
         "  and may write first in c2",
     ]

@@ -59,7 +59,8 @@ async def _prepare(options: Options, terminal: Terminal, is_new: bool, host: Hos
     bot, renewed = options.bot, False
     existed = bot in await host.bots()
     if not existed:
-        await host.add_bot(bot)
+        # A bot that exists keeps its scope, since other people may talk to it.
+        await host.add_bot(bot, scope="shared")
     if options.instructions is not None:
         renewed = await host.update_bot(bot, instructions=options.instructions or None, model=None)
     if options.memory:

@@ -34,7 +34,7 @@ class Feed:
         self._bot = bot
         self._human = human
         self._terminal = terminal
-        self._thinking = False
+        self._thinking: set[str] = set()
         self._working: set[str] = set()
         self._concluded: set[str] = set()
         self._repairs: set[str] = set()
@@ -65,7 +65,7 @@ class Feed:
 
     @property
     def is_busy(self) -> bool:
-        return self._thinking or bool(self._working)
+        return bool(self._thinking or self._working)
 
     def summary(self) -> str:
         parts = [f"{self._bot} is {'thinking' if self._thinking else 'listening'}"]
@@ -130,7 +130,10 @@ class Feed:
 
     async def _show_transition(self, move: Transition) -> None:
         if move.machine == "orchestrator":
-            self._thinking = move.dest != Phase.IDLE
+            if move.dest in (Phase.IDLE, Phase.RETIRED):
+                self._thinking.discard(move.subject_id)
+            else:
+                self._thinking.add(move.subject_id)
         elif move.machine == "liveness":
             await self._show_liveness(move)
         if move.trigger == "retry":
