@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from .errors import Refused
     from .host import Host
     from .kernel.calls import ToolCaller, handles
+    from .kernel.erasure import Erasure
     from .kernel.journal import AuditEntry, Fact, Transition
     from .kernel.module import Invariant, Module
     from .kernel.repairs import Repair, RepairKind
     from .kernel.rows import Row
     from .machines import STAY, Edge, Ignore, Lifecycle, Refusal, Trigger
     from .machines.liveness import Liveness
+    from .modules.forgetting import Forgotten
     from .modules.inbox.policy import Arrival, ChannelMode, Draft, Policy, Source, Wake
     from .modules.messaging.accounts import ServiceGrant
     from .modules.registry.usage import Tokens
@@ -57,7 +59,9 @@ __all__ = [
     "ChannelMode",
     "Draft",
     "Edge",
+    "Erasure",
     "Fact",
+    "Forgotten",
     "Host",
     "Ignore",
     "Invariant",
@@ -108,6 +112,8 @@ _HOMES = {
     ".kernel.module": "Invariant Module",
     ".kernel.rows": "Row",
     ".machines": "STAY Edge Ignore Lifecycle Refusal Trigger",
+    ".kernel.erasure": "Erasure",
+    ".modules.forgetting": "Forgotten",
     ".kernel.journal": "AuditEntry Fact Transition",
     ".modules.registry.usage": "Tokens",
     ".values.text": "TextPage",

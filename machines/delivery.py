@@ -49,7 +49,7 @@ class DeliveryModel(Stateful, Protocol):
         """Has a stop been recorded for the Session?"""
 
     def may_resend(self) -> bool:
-        """Has it sends left? An answer has only one."""
+        """Has it sends left? An answer has only one, and a forgotten request none."""
 
     def deliver(self) -> None: ...
     def settle_ask(self) -> None: ...

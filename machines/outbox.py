@@ -114,6 +114,10 @@ OUTBOX = Lifecycle(
         Edge("elapse",  BACKOFF,   PENDING),
         Ignore("elapse", (PENDING, IN_FLIGHT, UNKNOWN_OUTCOME, *FINISHED)),
 
+        # The person whom it was for is forgotten. What is in flight may still arrive.
+        Edge("discard", (*QUEUED, UNKNOWN_OUTCOME), CANCELLED),
+        Ignore("discard", FINISHED),
+
         # A Human decides.
         Edge("retry",   UNKNOWN_OUTCOME, PENDING,   then="approve"),
         Edge("dismiss", UNKNOWN_OUTCOME, CANCELLED),

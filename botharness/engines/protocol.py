@@ -15,7 +15,7 @@ lasts until its subagents are at rest too. After a restart an engine starts noth
 from collections.abc import Collection, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from attrs import frozen
 
@@ -265,3 +265,21 @@ class Engine(Protocol):
 
     async def close(self) -> None:
         """Cancel every run at once, emitting its end, and release everything. `start` may follow."""
+
+
+@runtime_checkable
+class ForgetfulEngine(Protocol):
+    """What an engine adds so that `host.forget` reaches its logs. Without it, they are reported as out of reach."""
+
+    @property
+    def unreached(self) -> tuple[str, ...]:
+        """A sentence for each place where a Session's words stay after `forget`."""
+
+    async def forget(self, session_ids: Collection[str], spared: Collection[str]) -> None:
+        """Delete the log, history and state of these Sessions, which are at rest. Some are unknown, and some go on.
+
+        Every delivery id stays accepted. Of the deliveries that wait for a turn, only those with `spared` ids stay.
+        """
+
+    async def scrub(self) -> None:
+        """Leave no byte in its files of what `forget` has deleted. Other Sessions run meanwhile."""

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Self
 
-from ..engines.protocol import Engine
+from ..engines.protocol import Engine, ForgetfulEngine
 from ..errors import Refused
 from ..kernel.journal import AuditEntry, Fact, Transition
 from ..kernel.kernel import DATABASE
@@ -29,6 +29,7 @@ from ..values.items import Actor, ActorKind
 from ..values.text import checked_int, checked_name, checked_offset, checked_path
 from .effect_runner import EffectRunner
 from .engine_link import EngineLink
+from .erasing import Erasing
 from .memory_link import MemoryLink
 
 _WATCH_BATCH = 100
@@ -42,15 +43,17 @@ def optional_name(field: str, name: str | None) -> str | None:
     return None if name is None else checked_name(field, name)
 
 
+
 class Core:
     """The part of `Host` that the others build on."""
 
-    def __init__(self, runner: EffectRunner, memories: MemoryLink) -> None:
+    def __init__(self, runner: EffectRunner, memories: MemoryLink, erasing: Erasing) -> None:
         self.folder = runner.folder
         self.clock = runner.clock
         self.driver = runner
         """What gives the kernel its work. It is for this library's own tools, such as the test harness."""
         self._memories = memories
+        self._erasing = erasing
         self._kernel = runner.kernel
         self._command = runner.command
         self._query = runner.writer.read
@@ -93,7 +96,7 @@ class Core:
             stack.push_async_callback(memories.close)
             await memories.recover()
             link = EngineLink(runner, engine, stack.enter_context(closing(Reader(path))), memories)
-            host = cls(runner, memories)
+            host = cls(runner, memories, Erasing(runner, engine, link))
             await stack.enter_async_context(host._resources)
             await engine.start(link)
             stack.push_async_callback(engine.close)
@@ -108,13 +111,18 @@ class Core:
 
     @classmethod
     @asynccontextmanager
-    async def unattended(cls, folder: Path) -> AsyncIterator[Self]:
-        """Hold a profile with no engine. It never starts, so what its commands set off waits for a Host that does."""
+    async def unattended(cls, folder: Path, logs: ForgetfulEngine | None = None) -> AsyncIterator[Self]:
+        """Hold a profile with no engine. It never starts, so what its commands set off waits for a Host that does.
+
+        `logs` stands in for the engine when a person is forgotten.
+        """
         with closing(Lease(folder)):
             runner = EffectRunner(folder, open_kernel(folder / DATABASE, time.time), SystemClock())
+            memories = MemoryLink(runner, None)
             try:
-                yield cls(runner, MemoryLink(runner, None))
+                yield cls(runner, memories, Erasing(runner, logs, None))
             finally:
+                await memories.close()
                 await runner.close()
 
     async def idle(self) -> None:

@@ -1,7 +1,7 @@
 """The Host's side of the engine seam: effects become engine calls, and their outcomes become events."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -87,6 +87,28 @@ class EngineLink(Reconciler):
                 id, None if kernel[Scopes].is_shared(id) else ids.number(ids.CONVERSATION, scope)
             )
 
+    def in_order_of_all(self, session_ids: Collection[str], act: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+        """Act once, after all the effects that these Sessions have so far, and before any later one."""
+        before = [self._latest[id] for id in session_ids if id in self._latest]
+
+        async def in_order() -> None:
+            try:
+                if before:
+                    await asyncio.wait(before)
+                await act()
+            finally:
+                for id in session_ids:
+                    if self._latest.get(id) is task:
+                        del self._latest[id]
+
+        task = self._runner.spawn(in_order())
+        self._latest.update(dict.fromkeys(session_ids, task))
+        return task
+
+    async def bring_all_to_rest(self, session_ids: Iterable[str]) -> None:
+        if not all(await self._together(self._bring_to_rest(id, 0.0) for id in session_ids)):
+            raise RuntimeError("the engine could not bring them to rest")
+
     def _in_order(self, session_id: str, act: Callable[[Any], Awaitable[None]], effect: object) -> None:
         """Act on a Session's effects one at a time, so that a cancel never overtakes a delivery."""
         self._latest[session_id] = self._runner.spawn(
@@ -101,7 +123,7 @@ class EngineLink(Reconciler):
                 await asyncio.wait([before])
             await act(effect)
         finally:
-            if self._latest[session_id] is asyncio.current_task():
+            if self._latest.get(session_id) is asyncio.current_task():
                 del self._latest[session_id]
 
     async def _cancel(self, effect: Cancel) -> None:

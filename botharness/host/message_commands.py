@@ -1,7 +1,8 @@
 """The Host's commands and queries for conversations."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from functools import partial
 
 from ..errors import Refused, invalid
 from ..kernel.kernel import APPLICATION
@@ -41,10 +42,8 @@ class MessageCommands(Core):
         if the text differs.
         An attachment is a path, or a name and bytes; a dict of names and bytes will do too.
         """
-        bot, post = (
-            checked_name("bot", bot),
-            await self._draft(human("sender", sender), text, idempotency_key, attachments),
-        )
+        forgotten = partial(self._kernel[Posts].forgotten_dm, bot := checked_name("bot", bot))
+        post = await self._draft(human("sender", sender), text, idempotency_key, attachments, forgotten=forgotten)
         return await self._command(post.actor.id, self._kernel[Posts].send_dm, bot, post)
 
     async def post(
@@ -60,7 +59,8 @@ class MessageCommands(Core):
     ) -> str:
         """Post a member's message in a Channel. `reply_to` puts it in that message's thread."""
         channel, parent = checked_name("channel", channel), optional_name("reply_to", reply_to)
-        post = await self._draft(human("sender", sender), text, idempotency_key, attachments, mentions)
+        forgotten = partial(self._kernel[Posts].forgotten_post, channel)
+        post = await self._draft(human("sender", sender), text, idempotency_key, attachments, mentions, forgotten)
         return await self._command(post.actor.id, self._kernel[Posts].post, channel, post, parent)
 
     async def emit(
@@ -168,7 +168,13 @@ class MessageCommands(Core):
         await self._command(actor, self._kernel[Channels].set_mode, actor, bot, channel, _mode(mode))
 
     async def _draft(
-        self, actor: Actor, text: str, key: str | None, uploads: Uploads, mentions: Iterable[str] = ()
+        self,
+        actor: Actor,
+        text: str,
+        key: str | None,
+        uploads: Uploads,
+        mentions: Iterable[str] = (),
+        forgotten: Callable[[str, str | None], str | None] = lambda sender, key: None,
     ) -> Post:
         text, key, named = (
             checked_text("text", text),
@@ -179,9 +185,9 @@ class MessageCommands(Core):
             raise invalid("attachments", "must be a list")
         if len(uploads := list(uploads.items() if isinstance(uploads, Mapping) else uploads)) > MAX_ATTACHMENTS:
             raise Refused("too-large", f"A message may have {MAX_ATTACHMENTS} attachments. Send them in several.")
-        if uploads:
-            await self._query(lambda: None)  # A Host that has closed has no lease to write under.
-        stored = [await asyncio.to_thread(store_upload, self.folder, upload) for upload in uploads]
+        # The query also fails on a Host that has closed, which has no lease to write under.
+        is_dropped = bool(uploads) and await self._query(forgotten, actor.id, key) is not None
+        stored = [await asyncio.to_thread(store_upload, self.folder, upload) for upload in uploads if not is_dropped]
         return Post(actor, text, tuple(stored), named, key)
 
     async def _revise(self, id: str, sender: str, kind: RevisionKind, text: str) -> str:

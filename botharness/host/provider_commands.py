@@ -9,6 +9,7 @@ from ..providers.protocol import Provider
 from ..values.text import checked_name
 from .core import Core
 from .effect_runner import EffectRunner
+from .erasing import Erasing
 from .memory_link import MemoryLink
 from .provider_link import ProviderLink
 
@@ -16,8 +17,8 @@ from .provider_link import ProviderLink
 class ProviderCommands(Core):
     """The part of `Host` for providers."""
 
-    def __init__(self, runner: EffectRunner, memories: MemoryLink) -> None:
-        super().__init__(runner, memories)
+    def __init__(self, runner: EffectRunner, memories: MemoryLink, erasing: Erasing) -> None:
+        super().__init__(runner, memories, erasing)
         self._links: dict[str, ProviderLink] = {}
         self._accounts = runner.kernel[Accounts]
         runner.effects[Send] = self._send

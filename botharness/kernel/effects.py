@@ -32,6 +32,14 @@ class Cancel:
 
 
 @frozen
+class Erase:
+    """An order to bring Sessions to rest and wipe their logs. The deliveries that are `spared` stay in their queues."""
+
+    session_ids: tuple[str, ...]
+    spared: tuple[str, ...]
+
+
+@frozen
 class Send:
     """One attempt to send the first part of `rest`, which is what is left of an Outbox Intent's text."""
 

@@ -1,12 +1,12 @@
 """Source Events: every message, revision, request, report and notice, stored once and never changed."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
 from itertools import starmap
 from typing import Any
 
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 
 from ..store.store import Store
 from ..store.tables import Records
@@ -35,6 +35,10 @@ SPILL_PREVIEW_CHARS = 400
 MESSAGE_PREVIEW_CHARS = 64_000
 
 HOST = Actor("host", ActorKind.SYSTEM)
+BLANK = "(forgotten)"
+"""The text of an event that was blanked."""
+IS_PERSON = "(actor_kind = 'human' OR actor_kind = 'bot' AND detail ->> 'message_id' IS NOT NULL)"
+"""`SourceEvent.is_by_person`, in SQL."""
 
 # The text comes last, so that reading the other columns never walks a long one's overflow pages.
 SCHEMA = """
@@ -100,6 +104,16 @@ class SourceEvent:
     @property
     def actor(self) -> Actor:
         return Actor(self.actor_id, ActorKind(self.actor_kind))
+
+    @property
+    def is_by_person(self) -> bool:
+        """Whether its author is someone who can be forgotten: a Human, or any sender on a provider."""
+        return self.actor_kind == ActorKind.HUMAN or (self.actor_kind == ActorKind.BOT and "message_id" in self.details)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it was forgotten, and is kept only for the rows that refer to it."""
+        return not self.actor_id
 
     @property
     def details(self) -> dict[str, Any]:
@@ -195,6 +209,31 @@ class Events(Records[SourceEvent]):
             "SELECT value ->> 0, chain FROM events, json_each(detail, '$.attachments')"
             " WHERE detail LIKE '%\"attachments\"%' AND value ->> 4 IS NULL"
         )
+
+    def attachments_outside(self, events: Iterable[int]) -> set[str]:
+        """The ids of the attachments that any event but these names."""
+        rows = self.store.all(
+            "SELECT value ->> 0 FROM events, json_each(detail, '$.attachments') WHERE detail LIKE '%\"attachments\"%'"
+            " AND events.id NOT IN (SELECT value FROM json_each(?))",
+            (json.dumps(list(events)),),
+        )
+        return {id for (id,) in rows}
+
+    def by_person(self, actor_id: str) -> list[SourceEvent]:
+        """A person's messages, revisions and answers. Like `in_chains`, it reads the whole table."""
+        return self.find(
+            f"SELECT id FROM events WHERE actor_id = ? AND (kind = 'revision' OR {IS_PERSON})", (actor_id,)
+        )
+
+    def in_chains(self, chains: Collection[int]) -> set[int]:
+        sql = "SELECT id FROM events WHERE id >= ? AND chain IN (SELECT value FROM json_each(?))"
+        return {id for (id,) in self.store.all(sql, (min(chains), json.dumps(list(chains))))} if chains else set()
+
+    def blank(self, ids: Iterable[int], private: Collection[int]) -> None:
+        """Leave events no author, text or detail, and those of `private` conversations no thread either."""
+        events = [event for event in self.each(sorted(ids)) if not event.is_blank]
+        events = [evolve(event, thread=None) if event.conversation in private else event for event in events]
+        self.replace([evolve(event, actor_id="", detail=None, text=BLANK) for event in events])
 
 
 def _as_item(event: SourceEvent, repeats: int, root: SourceEvent | None) -> Item:

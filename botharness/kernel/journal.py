@@ -1,6 +1,7 @@
 """The journal and the audit trail: what was stored, what moved, and who changed or was refused what."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import frozen
@@ -8,6 +9,7 @@ from attrs import frozen
 from ..store.buffers import Lines
 from ..values import ids
 from ..values.items import Item
+from ..values.wire import dumps
 
 if TYPE_CHECKING:
     from .kernel import Kernel
@@ -154,6 +156,26 @@ class Journal:
         """Prune some old refusals, which an agent can make without end, and say whether there were any."""
         sql = "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE code IS NOT NULL AND at < ? LIMIT ?)"
         return self._store.writes(sql, (before, limit))
+
+    def naming(self, actor: str, names: Collection[str], is_named_in: Callable[[str], bool]) -> list[AuditEntry]:
+        """The audit lines by an actor, and those that hold one of these names where `is_named_in` agrees."""
+        rows = self._store.all(
+            "SELECT seq, at, actor, action, code, detail FROM audit"
+            " WHERE actor = ? OR EXISTS (SELECT 1 FROM json_each(?) WHERE instr(detail, value))",
+            (actor, dumps(list(names))),
+        )
+        return [entry for entry in starmap(AuditEntry, rows) if entry.actor == actor or is_named_in(entry.detail)]
+
+    def rewrite(self, seq: int, actor: str, detail: str) -> None:
+        self._store.all("UPDATE audit SET actor = ?, detail = ? WHERE seq = ?", (actor, detail, seq))
+
+    def drop_details(self, actors: Collection[str]) -> None:
+        """Leave of these actors' refusals only the code, since the rest may quote what they asked for."""
+        self._store.all(
+            "UPDATE audit SET detail = '', action = iif(code = 'unknown-tool', '', action)"
+            " WHERE code IS NOT NULL AND detail <> '' AND actor IN (SELECT value FROM json_each(?))",
+            (dumps(list(actors)),),
+        )
 
     def _rows(self, clauses: str, *args: object) -> list[JournalRow]:
         return list(map(JournalRow._make, self._store.all(f"{_SELECT} {clauses}", args)))

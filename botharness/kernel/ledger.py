@@ -97,6 +97,13 @@ class Ledger:
     def drop(self, owner: int) -> None:
         self._defer("DELETE FROM calls WHERE owner = ?", (owner,))
 
+    def drop_roots(self, roots: Collection[int]) -> None:
+        self._store.all("DELETE FROM calls WHERE root IN (SELECT value FROM json_each(?))", (dumps(list(roots)),))
+
+    def drop_rootless_arguments(self, owners: list[int]) -> None:
+        """Stop showing the arguments of calls that may have been for anyone. An equal call still meets its record."""
+        self._store.all(f"UPDATE calls SET arguments = '{{}}' WHERE {_OF_OWNERS} AND root IS NULL", (dumps(owners),))
+
     def committed(self, owners: list[int]) -> tuple[CommittedCall, ...]:
         sql = f"SELECT id, tool, arguments, result FROM calls WHERE {_OF_OWNERS} GROUP BY id ORDER BY id DESC LIMIT ?"
         rows = reversed(self._store.all(sql, (dumps(owners), MAX_SHOWN_CALLS)))

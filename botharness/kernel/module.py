@@ -16,6 +16,7 @@ from ..store.tables import Table
 from .bots import Bot
 from .calls import Handler
 from .columns import check_own_row, is_own
+from .erasure import Erasure, Skeletons
 from .events import SourceEvent
 from .repairs import Repair, Ruling
 from .retention import Doomed, PrunePlan
@@ -165,6 +166,15 @@ class Module:
 
     def prune(self, doomed: Doomed) -> None:
         """Delete what it has of the stories and Sessions that go."""
+
+    def plan_forget(self, erasure: Erasure) -> None:
+        """Add to the plan what it knows of a person. It must only read, as a dry run calls it too."""
+
+    def forget(self, erasure: Erasure) -> None:
+        """Erase what it holds of a person. Their Source Events are blank by now, and later modules have gone first."""
+
+    def keep_skeletons(self, skeletons: Skeletons) -> None:
+        """Say which of a forgotten person's blank stories its rows still need. The rest go through `prune`."""
 
     def fence_copy(self) -> None:
         """Make a backup safe to run, given that its original may have gone further."""

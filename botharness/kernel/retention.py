@@ -5,8 +5,8 @@ recent or unfinished is kept, and so is all that a kept node needs. The modules 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..values.wire import dumps
 
@@ -98,13 +98,22 @@ class PrunePlan:
         return sorted(groups, key=lambda group: not self.sessions.isdisjoint(group))
 
 
+class Stories(Protocol):
+    """What `Doomed` needs of a plan: the roots of each chain, and which nodes are Sessions."""
+
+    @property
+    def roots(self) -> Mapping[int, Sequence[int]]: ...
+    @property
+    def sessions(self) -> Collection[int]: ...
+
+
 class Doomed:
     """Whole groups of a plan, about to be deleted.
 
     `chains`, `roots`, `events` and `sessions` are JSON arrays of ids.
     """
 
-    def __init__(self, kernel: "Kernel", plan: PrunePlan, nodes: Sequence[int]) -> None:
+    def __init__(self, kernel: "Kernel", plan: Stories, nodes: Sequence[int]) -> None:
         self._kernel = kernel
         self._store = kernel.store
         self._count = len(nodes)

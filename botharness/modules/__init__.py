@@ -2,6 +2,7 @@
 
 from ..kernel.module import Module
 from . import applications, assignments, inbox, messaging, orchestrator, registry
+from .forgetting import Forgetting
 from .pruning import Pruning
 from .router import Router
 
@@ -14,4 +15,5 @@ BUILT_IN: tuple[type[Module], ...] = (
     *applications.MODULES,
     Router,
     Pruning,
+    Forgetting,
 )

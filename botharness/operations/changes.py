@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from attrs import fields, frozen
+from attrs import asdict, fields, frozen
 
 from ..errors import Refused, invalid
 from ..host import Host
 from ..values.text import checked_name, checked_text
+from ..values.wire import dumps
 
 
 @frozen
@@ -125,8 +126,18 @@ class Resume(HumanChange):
         await host.resume(actor=self.actor)
 
 
+@frozen
+class Forget(HumanChange):
+    """The erasure of a person. What it makes is its report, so it returns that, as JSON, in place of an id."""
+
+    sender: str
+
+    async def apply(self, host: Host) -> str:
+        return dumps(asdict(await host.forget(self.sender, actor=self.actor)))
+
+
 CHANGES: dict[str, type[HumanChange]] = {
-    kind.__name__: kind for kind in (Answer, Say, Stop, Retry, Dismiss, Configure, Grant, Revoke, Resume)
+    kind.__name__: kind for kind in (Answer, Say, Stop, Retry, Dismiss, Configure, Grant, Revoke, Resume, Forget)
 }
 
 

@@ -16,12 +16,14 @@ from attrs import asdict, field, frozen
 
 from ..errors import Refused
 from ..host import Host
+from ..modules.forgetting import Forgotten
 from ..store.database import create_private, refusing
 from ..store.lease import Lease
 from ..values.wire import converter, dumps
 from .access import Folder, existing, is_leased, reading
-from .changes import HumanChange
+from .changes import Forget, HumanChange
 from .files import MANIFEST
+from .forget import StoredLogs
 from .prune import Progress, Pruned, Retention, prune
 
 LOOPBACK = "127.0.0.1"
@@ -103,6 +105,11 @@ async def submit_prune(folder: Folder, retention: Retention, actor: str, progres
     return pruned
 
 
+async def submit_forget(folder: Folder, sender: str, actor: str) -> Forgotten:
+    done = await submit(folder, Forget(actor, sender))
+    return converter.structure(json.loads(done.id or "{}"), Forgotten)
+
+
 async def _either(folder: Path, here: Callable[[Host], Awaitable[Any]], there: Callable[[Address], Any]) -> Any:
     if address := served_at(folder):
         return await asyncio.to_thread(there, address)
@@ -116,7 +123,7 @@ async def _either(folder: Path, here: Callable[[Host], Awaitable[Any]], there: C
         pass
     async with AsyncExitStack() as stack:
         try:
-            host = await stack.enter_async_context(Host.unattended(folder))
+            host = await stack.enter_async_context(Host.unattended(folder, StoredLogs(folder)))
         except Refused as refusal:
             if refusal.code != "profile-locked":
                 raise

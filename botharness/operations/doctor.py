@@ -16,6 +16,7 @@ from ..invariants import breaches
 from ..kernel.kernel import DATABASE, Kernel
 from ..kernel.retention import PRUNED_TO
 from ..modules.assignments.directory import Directory
+from ..modules.forgetting import Forgetting
 from ..modules.messaging.attachments import ATTACHMENTS
 from .access import Folder, existing, reading
 from .files import MAX_PROBLEMS, sha256_of
@@ -44,6 +45,7 @@ def examine(folder: Folder) -> Iterator[Check]:
         ("journal", "the journal replays on the machines, and ends in the stored states", _replay),
         ("session-log", about_log, partial(_session_log, path)),
         ("attachments", "every attachment is there, unchanged", partial(_attachments, path)),
+        ("forgetting", "no `forget` is unfinished", _forgetting),
         ("privacy", "only the owner can read the profile", lambda kernel: _privacy(path)),
     ]
     for name, about, check in checks:
@@ -107,6 +109,11 @@ def _attachments(folder: Path, kernel: Kernel) -> Iterator[str]:
             yield f"{ATTACHMENTS}/{id} is missing"
         elif sha256_of(path) != id:
             yield f"{ATTACHMENTS}/{id} has changed"
+
+
+def _forgetting(kernel: Kernel) -> Iterator[str]:
+    if kernel[Forgetting].remains() is not None:
+        yield "a `forget` is under way or was cut short; if so, run `botharness forget` again, with any sender"
 
 
 def _privacy(folder: Path) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from attrs import field, frozen
 
 from ..engines.local import log
+from ..engines.local.histories import remove_histories
 from ..engines.protocol import Role
 from ..errors import invalid
 from ..host import Host
@@ -23,7 +24,6 @@ from ..modules.registry.sessions import Sessions
 from ..store.database import refusing
 from ..values.text import checked_name
 from .access import Folder, existing, reading
-from .histories import remove_histories
 
 Progress = Callable[[int, int], object]
 """Is told how many Source Events have been dealt with, and of how many."""

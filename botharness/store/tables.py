@@ -106,6 +106,14 @@ class Records(RowBuffer[N]):
         self._rows[row.id] = self._make_room(row)
         return row
 
+    def replace(self, rows: Sequence[N]) -> None:
+        """Put these in place of the rows that have their ids. It is only for erasing what a row must no longer hold."""
+        if rows:
+            sql = f"DELETE FROM {self.name} WHERE id IN (SELECT value FROM json_each(?))"
+            self.store.all(sql, (str([row.id for row in rows]),))
+        for row in rows:
+            self.insert(row)
+
     def _load(self, values: tuple[Any, ...]) -> N:
         return self._make_room(self._row_type(*values))
 

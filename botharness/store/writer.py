@@ -5,7 +5,9 @@ lock runs on the `CommitThread`, so the two never compete for the interpreter.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextvars import copy_context
 from time import perf_counter
 from typing import Any, TypeVar
@@ -32,6 +34,8 @@ class Writer(Batcher):
         self._interrupted = False
         self._unasked: Timer | None = None
         """A drain that is yet to begin, and that no caller has asked for."""
+        self._chores: deque[Callable[[], None]] = deque()
+        """What waits to have the connection to itself."""
         self._thread = CommitThread(self._step, self._fail, self._context)
 
     def run(self, work: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
@@ -40,6 +44,21 @@ class Writer(Batcher):
     def read(self, query: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
         """Like `run`, for work that only reads. If the commit before it fails, it reads what was last committed."""
         return self._awaited_job(query, args, True)
+
+    async def between_commits(self, work: Callable[[], Result]) -> Result:
+        """Run blocking `work` on the commit thread while no transaction is open. All other work waits for it."""
+        outcome: Future[Result] = Future()
+
+        def chore() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        self._chores.append(chore)
+        while not outcome.done():  # The first round may only end the batch that is open.
+            await self.run(lambda: None)
+        return outcome.result()
 
     async def close(self) -> None:
         """Commit what is waiting, if the disk allows, and close the database."""
@@ -56,6 +75,11 @@ class Writer(Batcher):
             self._queue.clear()
             self._busy = True
             await to_its_end(self._shut)
+
+    def _drain(self, again: bool = False) -> None:
+        if self._chores and not self._open and not again:
+            return self._offload(self._chores.popleft(), self._drain)
+        return super()._drain(again)
 
     def _shut(self) -> None:
         self._thread.close()

@@ -5,7 +5,7 @@ profile's Session log and wait there, and the runtime is handed each one at the 
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ...agents.endpoint import checked_base_url, checked_timeout
 from ...errors import invalid
@@ -85,6 +85,11 @@ class DshEngine(LocalEngine):
     async def start(self, host: EngineHost) -> None:
         await super().start(host)
         self._folder = host.folder.absolute() / FOLDER
+
+    async def forget(self, session_ids: Collection[str], spared: Collection[str]) -> None:
+        if self._runtime:
+            await self._runtime.release(session_ids)
+        await super().forget(session_ids, spared)
 
     async def close(self) -> None:
         try:

@@ -197,6 +197,15 @@ export async function apply(ctx) {
       await wire.request('ended', { session_id, code, message })
     },
 
+    async release({ session_ids, reply_to }) {
+      for (const id of session_ids) {
+        const open = warm.get(id)
+        warm.delete(id)
+        await (open?.handle.dispose() ?? closing.get(id))
+      }
+      await wire.request('released', { session_id: reply_to })
+    },
+
     cancel: async ({ session_id }) => cancel(turns.get(session_id)),
   }
 

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +27,8 @@ START_SECONDS = 60
 CANCEL_SECONDS = 4
 """A runtime that takes longer than these to start, or to cancel a turn, is killed."""
 
+_RELEASING = "releasing"
+"""In place of a Session's id, it names the inbox that hears when a release is done."""
 _INHERITED = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "SYSTEMROOT")
 
 logger = logging.getLogger("botharness.dsh")
@@ -104,6 +106,19 @@ class Runtime:
                 await self._cancel(session_id, inbox)
             del self._inboxes[session_id]
         return converter.structure(request.payload, TurnResult)
+
+    async def release(self, session_ids: Collection[str]) -> None:
+        """Close these Sessions, which are at rest, so that the process neither remembers nor writes their histories."""
+        await self._settled.wait()
+        if self.lost:
+            return
+        inbox = self._inboxes[_RELEASING] = asyncio.Queue()
+        self._write(self._client.notify, "release", {"session_ids": list(session_ids), "reply_to": _RELEASING})
+        try:
+            if request := await inbox.get():
+                self._respond(request)
+        finally:
+            del self._inboxes[_RELEASING]
 
     def close(self) -> asyncio.Future[None]:
         """End the process. Each turn flushed its log as it ended, so there is nothing to wait for."""

@@ -6,12 +6,14 @@ from collections.abc import Collection
 from contextlib import AsyncExitStack
 
 from ...errors import Refused
+from ...store.scrubbing import scrub
 from ...store.threads import to_its_end, wait_out
 from ...store.writer import Writer
 from ...values.clock import wait
 from ...values.sessions import LogEntry
 from ..protocol import Accepted, Delivery, EngineHost, Finding, NotAccepted, Primitive, RunEnded, Snapshot
 from ..turn import Agent, checked_agents, enter_agents
+from .histories import remove_histories
 from .log import SessionLog
 from .run import Run
 
@@ -27,6 +29,8 @@ class LocalEngine:
     `models` is the names that an Assignment may ask for; by default its agent's `models`, or any.
     An agent that is an async context manager is entered when the Host opens, and left when it closes.
     """
+
+    unreached: tuple[str, ...] = ()
 
     def __init__(self, *, orchestrator: Agent, assignment: Agent, models: Collection[str] | None = None) -> None:
         self._agents = checked_agents(orchestrator, assignment)
@@ -87,6 +91,13 @@ class LocalEngine:
 
     async def read(self, session_id: str, before: int | None, limit: int) -> list[LogEntry]:
         return await self.writer.read(self._log.window, session_id, before, limit)
+
+    async def forget(self, session_ids: Collection[str], spared: Collection[str]) -> None:
+        await self.writer.run(self._log.wipe, session_ids, spared)
+        await asyncio.to_thread(remove_histories, self._host.folder, set(session_ids))
+
+    async def scrub(self) -> None:
+        await scrub(self._log, self.writer)
 
     async def close(self) -> None:
         resources, self._resources = self._resources, None

@@ -60,6 +60,13 @@ class LogFile(Database):
             by_key = "(id, session) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))"
             self._commit_alone(f"DELETE FROM deliveries WHERE {by_key}", part)
 
+    def wipe(self, sessions: Collection[str], spared: Collection[str]) -> None:
+        """Delete all that these Sessions hold but their delivery ids and the `spared` bodies."""
+        listed = dumps(list(sessions))
+        self.all(f"DELETE FROM log WHERE session {_IN}", (listed,))
+        self.all(f"DELETE FROM states WHERE session {_IN}", (listed,))
+        self.all(f"DELETE FROM queue WHERE session {_IN} AND NOT id {_IN}", (listed, dumps(list(spared))))
+
     def _commit_alone(self, sql: str, *args: object) -> bool:
         self.begin_patiently()
         changed = self.writes(sql, args)

@@ -47,6 +47,8 @@ class TemporalEngine(LocalEngine):
     `models` is the names that an Assignment may ask for; by default, any.
     """
 
+    unreached = ("The turns in Temporal's workflow histories, until the namespace's retention period ends.",)
+
     def __init__(
         self,
         client: Client,

@@ -1,14 +1,15 @@
 """Which of an application's modules a profile holds, and adding them to a kernel."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from ...errors import Refused, invalid
 from ...kernel.columns import is_own
+from ...kernel.erasure import Erasure, Skeletons, listed
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
-from ...kernel.retention import Doomed, PrunePlan
+from ...kernel.retention import IN, Doomed, PrunePlan
 from ...kernel.rows import Row
 from ...tools import ModuleTool
 from ...values.wire import converter, dumps, to_json
@@ -77,6 +78,26 @@ class Installed(Module):
     def prune(self, doomed: Doomed) -> None:
         for table in self.kernel.own.tables:
             doomed.delete(table.name, "id", doomed.subjects(table.row_type.lifecycle.name))
+
+    def plan_forget(self, erasure: Erasure) -> None:
+        if staying := [id for id, _ in self._staying(erasure.events)]:
+            erasure.unreached.append(
+                f"The application's rows {', '.join(staying)}, unless `Module.forget` clears them."
+            )
+        for name in self.absent:
+            erasure.unreached.append(f"What the module {name} keeps. Forget them again on a Host that has it.")
+
+    def keep_skeletons(self, skeletons: Skeletons) -> None:
+        skeletons.keep_events(root for _, root in self._staying(skeletons.events))
+
+    def _staying(self, roots: Collection[int]) -> Iterator[tuple[str, int]]:
+        """The public id and the root of each row of this work that pruning would keep."""
+        for table in self.kernel.own.tables if roots else ():
+            ended = dumps(table.row_type.lifecycle.final if table.row_type.prunable else ())
+            sql = f"SELECT id, root FROM {table.name} WHERE root {IN}"
+            sql += f" AND (NOT state {IN} OR id IN (SELECT subject FROM timers))"
+            for id, root in self.store.all(sql, (listed(roots), ended)):
+                yield f"{table.row_type.prefix}{id}", root
 
     def _add(self, kind: type[Module]) -> None:
         if kind.name in self._added or not all(map(is_own, kind.rows)):

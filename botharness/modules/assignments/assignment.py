@@ -275,7 +275,8 @@ class Assignment(Row, LivenessModel):
             intent.fire("supersede")
 
     def cancel_run(self) -> None:
-        self.store.effects.append(Cancel(self.public_id, GRACE_SECONDS if self.turn else 0.0))
+        has_work_to_save = self.turn and not self.module.events[self.request].is_blank
+        self.store.effects.append(Cancel(self.public_id, GRACE_SECONDS if has_work_to_save else 0.0))
 
     @property
     def _turn_is_unconcluded(self) -> bool:

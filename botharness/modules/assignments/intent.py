@@ -95,7 +95,7 @@ class Intent(Row, DeliveryModel):
         return self.assignment.state in FENCED
 
     def may_resend(self) -> bool:
-        return self.sends < (1 if self.answer_to else MAX_SENDS)
+        return self.sends < (1 if self.answer_to else MAX_SENDS) and not self.module.events[self.request].is_blank
 
     # Actions
 
@@ -103,6 +103,7 @@ class Intent(Row, DeliveryModel):
         self.sends += 1
         module, events = self.module, self.module.events
         request, requester = events.item(events[self.request]), events[self.root or 0].actor
+        module.witnesses.note_event(self.session, events[self.request])
         delivery = Delivery(self.public_id, Primitive(self.primitive), (request,), requester=requester)
         self.store.effects.append(
             module.snapshots.deliver(self.session, module.assignments[self.session].scope, delivery)

@@ -38,6 +38,7 @@ from ..registry.scopes import Scopes
 from ..registry.sessions import Session, Sessions
 from ..registry.snapshots import Snapshots
 from ..registry.usage import Usage
+from ..registry.witnesses import Witnesses
 from . import tables
 from .ask import AskRow, not_open
 from .assignment import Assignment
@@ -103,6 +104,7 @@ class Assignments(Module):
         self.scopes = kernel[Scopes]
         self.snapshots = kernel[Snapshots]
         self.usage = kernel[Usage]
+        self.witnesses = kernel[Witnesses]
         self.models: Collection[str] | None = None
         """The models that an Assignment may name, or None for any."""
 

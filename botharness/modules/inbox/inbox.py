@@ -6,7 +6,8 @@ from itertools import starmap
 from attrs import evolve
 
 from ...errors import Refused
-from ...kernel.events import Kind, SourceEvent, as_message
+from ...kernel.erasure import Erasure, listed
+from ...kernel.events import BLANK, Kind, SourceEvent, as_message
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
 from ...kernel.repairs import Repair, RepairKind, Ruling
@@ -233,6 +234,21 @@ class Inbox(Module):
             silent.fire("ignore")
         doomed.delete("admissions", "event", doomed.events)
 
+    def plan_forget(self, erasure: Erasure) -> None:
+        sql = f"SELECT bot, scope FROM admissions WHERE event {IN} AND NOT fresh"
+        erasure.scopes.update(self.store.all(sql, (listed(erasure.events),)))
+
+    def forget(self, erasure: Erasure) -> None:
+        theirs = self.admissions.find(f"SELECT id FROM admissions WHERE event {IN}", (listed(erasure.events),))
+        for admission in theirs:
+            admission.fire("discard")
+        # A turn's error may quote any of its items, and each of them is left a copy.
+        errors = {admission.reason for admission in theirs}
+        sql = "SELECT id, reason FROM admissions WHERE reason IS NOT NULL"
+        for id, reason in self.store.all(sql) if erasure.is_known else ():
+            if reason in errors or erasure.is_named_in(reason):
+                self.admissions[id].reason = BLANK
+
     def _wake(
         self, bot: int, event: SourceEvent, source: Source, *, invited: bool, revision: SourceEvent | None = None
     ) -> str | None:
@@ -249,7 +265,8 @@ class Inbox(Module):
         return policy.overridden(bot, source, event.conversation) or verdict or DEFAULTS[source]
 
     def _admission(self, bot: int, event: SourceEvent, source: Source, *, invited: bool) -> Admission | None:
-        if (wake := self._wake(bot, event, source, invited=invited)) is None:
+        is_forgotten = event.chain != event.id and self.events[event.chain].is_blank
+        if is_forgotten or (wake := self._wake(bot, event, source, invited=invited)) is None:
             return None
         due_at = NOW if wake == Wake.IMMEDIATE else self.store.now() + DIGEST_SECONDS if wake == Wake.DIGEST else None
         # Another bot's message is the fruit of its work, and the root of this bot's.

@@ -44,6 +44,6 @@ class RefusedWork(Module):
         sql = "SELECT 1 FROM refused_work WHERE admission = ? AND code = ? LIMIT 1"
         return self.exists() and bool(self.store.all(sql, (admission, code)))
 
-    def forget(self, admission: int) -> None:
+    def drop(self, admission: int) -> None:
         if self.exists():
             self.store.all("DELETE FROM refused_work WHERE admission = ?", (admission,))

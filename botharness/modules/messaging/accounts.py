@@ -7,8 +7,10 @@ from attrs import frozen
 
 from ...errors import Refused
 from ...kernel.bots import Bot
+from ...kernel.erasure import Erasure, listed
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
+from ...kernel.retention import IN
 from ...providers.protocol import Capabilities, InboundMessage
 from ...values import ids
 from ...values.text import clip
@@ -41,6 +43,11 @@ CREATE TABLE service_grants (
     id INTEGER PRIMARY KEY, conversation INTEGER NOT NULL, revoked INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE UNIQUE INDEX service_grants_in_force ON service_grants (conversation) WHERE NOT revoked;
+"""
+# Someone who was heard may be in their bot's history, though all their messages were pruned.
+MIGRATION = """
+INSERT OR IGNORE INTO witnesses (person, witness) SELECT name || ':' || allowed.id, bot
+    FROM allowed JOIN accounts ON accounts.id = account WHERE kind = 'sender';
 """
 
 
@@ -94,6 +101,7 @@ class Accounts(Module):
     """The tables of accounts, allowances, strangers and Service Grants."""
 
     schema = SCHEMA
+    migrations = (MIGRATION,)
     numbered = ("accounts", "service_grants")
 
     def __init__(self, kernel: Kernel) -> None:
@@ -130,6 +138,36 @@ class Accounts(Module):
                 self.revoke(actor, grant.id)
         for table in ("allowed", "strangers"):
             self.store.all(f"DELETE FROM {table} WHERE account IN (SELECT id FROM accounts WHERE bot = ?)", (bot.id,))
+
+    def identities(self, sender: str) -> list[tuple[Account, str]]:
+        """Each account, past or present, through which the Actor with this id writes, and their id there."""
+        accounts = [Account(*row) for row in self.store.all(_SELECT)]
+        return [(each, sender[len(each.name) + 1 :]) for each in accounts if sender.startswith(f"{each.name}:")]
+
+    def chats_of_stranger(self, account: Account, sender_id: str) -> list[str]:
+        """The chats in which they alone have written, unheard."""
+        sql = "SELECT chat FROM strangers WHERE account = ? GROUP BY chat HAVING count() = 1 AND min(sender) = ?"
+        chats = [chat for (chat,) in self.store.all(sql, (account.id, sender_id))]
+        return [chat for chat in chats if not self._conversations.find(Place.CHAT, account.id, chat)]
+
+    def plan_forget(self, erasure: Erasure) -> None:
+        for account, id in self.identities(erasure.sender):
+            erasure.names.add(f"{account.name}: sender {id}")
+            sql = "SELECT 1 FROM strangers WHERE account = ? AND sender = ?"
+            erasure.is_known |= bool(self.store.all(sql, (account.id, id)))
+        for chat in self._own_chats(erasure):
+            erasure.names.add(f"{self[chat.owner].name}: chat {chat.name}")
+
+    def forget(self, erasure: Erasure) -> None:
+        disallow = "DELETE FROM allowed WHERE (account, kind, id) = (?,?,?)"
+        for account, id in self.identities(erasure.sender):
+            self.store.all(disallow, (account.id, "sender", id))
+            self.store.all("DELETE FROM strangers WHERE account = ? AND sender = ?", (account.id, id))
+        for chat in self._own_chats(erasure):
+            self.store.all(disallow, (chat.owner, "chat", chat.name))
+        self.store.all("DELETE FROM replies_to_bots WHERE sender = ?", (erasure.sender,))
+        sql = f"UPDATE service_grants SET revoked = 1 WHERE conversation {IN}"
+        self.store.all(sql, (listed(erasure.conversations),))
 
     def chat(self, account: Account, chat_id: str) -> Conversation:
         title = f"{account.name}:{chat_id}"
@@ -207,6 +245,9 @@ class Accounts(Module):
         return [
             self._grant(row) for row in self.store.all("SELECT id, conversation FROM service_grants WHERE NOT revoked")
         ]
+
+    def _own_chats(self, erasure: Erasure) -> list[Conversation]:
+        return [place for place in self._conversations.records.each(erasure.conversations) if place.kind == Place.CHAT]
 
     def _grant(self, row: tuple[Any, ...]) -> ServiceGrant:
         chat = self._conversations[row[1]]

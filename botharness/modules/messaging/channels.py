@@ -20,6 +20,7 @@ from ..inbox.policy import ChannelMode, Source, Wake
 from ..registry.conversations import Conversation, Conversations, Place
 from ..registry.scopes import Scopes
 from ..registry.sessions import Session
+from ..registry.witnesses import Witnesses
 from .accounts import Accounts
 from .posts import Posts
 
@@ -36,6 +37,7 @@ class Channels(Module):
         super().__init__(kernel)
         self._conversations = kernel[Conversations]
         self._scopes = kernel[Scopes]
+        self._witnesses = kernel[Witnesses]
         self._accounts = kernel[Accounts]
         self._inbox = kernel[Inbox]
         self._posts = kernel[Posts]
@@ -112,6 +114,9 @@ class Channels(Module):
         bot, scope = caller.bot_id, caller.scope
         place = self._conversations.of_bot(bot, channel, partial(self._scopes.may_read, bot, scope))
         page = self.read(place.id, self._scopes.thread(bot, scope, place, thread), tool.limit, tool.cursor)
+        for message in page.items:
+            event = self.events[ids.number_in(message.id)]
+            self._witnesses.note_event(caller.session.orchestrator or caller.session.id, event)
         lines = (
             ChannelLine(m.id, m.sender, clip(m.text, LINE_CHARS), len(m.text) > LINE_CHARS, m.thread_id, m.revised)
             for m in page.items
@@ -140,7 +145,7 @@ class Channels(Module):
 
     def _before(self, conversation: int, thread: str | None, start: Position, limit: int) -> list[SourceEvent]:
         where = "kind = 'message' AND ?5 IS NULL" if thread is None else "thread = ?5"
-        arm = f"SELECT placed, id FROM events WHERE conversation = ?1 AND {where} AND"
+        arm = f"SELECT placed, id FROM events WHERE conversation = ?1 AND {where} AND actor_id <> '' AND"
         rows = self.store.all(
             f"{arm} placed = ?2 AND id < ?3 UNION ALL {arm} placed < ?2 ORDER BY placed DESC, id DESC LIMIT ?4",
             (conversation, *start, limit, thread),
@@ -148,7 +153,8 @@ class Channels(Module):
         events = [self.events[id] for _, id in rows]
         # A thread of the profile's own is named for its first message, which was said before there was a thread.
         first = self.events.get(ids.number(ids.EVENT, thread)) if len(events) < limit else None
-        return [*events, first] if first and first.kind == "message" and first.conversation == conversation else events
+        is_here = first and first.kind == "message" and first.conversation == conversation and not first.is_blank
+        return [*events, first] if first and is_here else events
 
     def _as_revised(self, event: SourceEvent) -> Message:
         return as_message(event, self.events.latest_revision(event.id))

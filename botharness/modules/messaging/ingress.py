@@ -2,6 +2,7 @@
 
 from hashlib import blake2b
 
+from ...kernel.erasure import Erasure
 from ...kernel.events import Provenance
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
@@ -49,10 +50,13 @@ class Ingress(Module):
     def wants(self, name: str, message: InboundMessage) -> bool:
         """Whether `ingest` would store this message, and so whether its attachments are worth fetching."""
         account = self._accounts.named(name)
-        return self._is_heard(account, message) and not self._stored(account, message)[1]
+        is_new = not self._stored(account, message)[1] and not self._is_forgotten(account, message)
+        return is_new and self._is_heard(account, message)
 
     def ingest(self, name: str, event: InboundEvent, attachments: tuple[Attachment, ...] = ()) -> None:
         account = self._accounts.named(name)
+        if self._is_forgotten(account, event):
+            return
         chat, stored = self._stored(account, event)
         if isinstance(event, InboundMessage):
             if not stored and self._is_heard(account, event):
@@ -72,6 +76,20 @@ class Ingress(Module):
             self._revise(account, chat, stored, *revision)
         elif self._accounts.may_hear_in(account, event.chat_id) and not self._was_unheard(account, event):
             self._keep_early(account, event, revision)
+
+    def forget(self, erasure: Erasure) -> None:
+        """Drop what waits in their own chats. A message that was not heard stays dropped too, as do its edits."""
+        places = self._conversations.records.each(erasure.conversations)
+        for account, id in self._accounts.identities(erasure.sender):
+            own = [place.name for place in places if place.owner == account.id]
+            for chat in (*own, *self._accounts.chats_of_stranger(account, id)):
+                sql = "DELETE FROM early_revisions WHERE account = ? AND chat = ? RETURNING message"
+                for (message,) in self.store.all(sql, (account.id, chat)):
+                    self._conversations.tombstones.add((Place.CHAT, account.id, chat), message_key(message), 0)
+
+    def _is_forgotten(self, account: Account, event: InboundEvent) -> bool:
+        address = (Place.CHAT, account.id, event.chat_id)
+        return self._conversations.tombstones.find(address, message_key(event.message_id)) is not None
 
     def _is_heard(self, account: Account, message: InboundMessage) -> bool:
         return not message.sender.is_self and self._accounts.hears(account, message.sender.id, message.chat_id)
@@ -98,6 +116,8 @@ class Ingress(Module):
         )
         event = self._posts.put(chat, post, origin, parent, account.bot)
         self._conversations.keep_key(chat.id, message_key(message.message_id), event.id)
+        if message.direct:
+            self._conversations.note_direct(chat.id, post.actor.id)
         source = Source.DM if message.direct else Source.MENTION if message.mentioned else Source.CHANNEL
         self._inbox.announce(event, {account.bot: source}, channel=None if message.direct else chat.id)
         for revision in self._take_early(account, message):
@@ -129,7 +149,7 @@ class Ingress(Module):
         ours = last if is_ours else self.events.get(last.cause or 0) if last else None
         if last is None:  # It may answer in a new chat each time, as a ticket system does.
             ours = self.events.get(self._accounts.last_reply_to_bot(sender))
-        if ours is None or ours.at < self.store.now() - EXCHANGE_SECONDS:
+        if ours is None or ours.is_blank or ours.at < self.store.now() - EXCHANGE_SECONDS:
             return None
         return Provenance(ours.id, None, ours.chain, ours.hops + 1)
 

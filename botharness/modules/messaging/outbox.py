@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from ...errors import Refused, invalid
-from ...kernel.events import SourceEvent
+from ...kernel.erasure import Erasure, listed
+from ...kernel.events import BLANK, SourceEvent
 from ...kernel.kernel import Kernel
 from ...kernel.module import Invariant, Module
 from ...kernel.repairs import Repair, RepairKind, Ruling
-from ...kernel.retention import Doomed, PrunePlan
+from ...kernel.retention import IN, Doomed, PrunePlan
 from ...machines.outbox import ACCEPT, DELAY, LOSE, REJECT, PostedPart, Setback
 from ...providers.protocol import SendAccepted, SendOutcome, SendRefused, SendUnknown
 from ...values import ids
@@ -107,7 +108,8 @@ class Outbox(Module):
 
     def settle(self, id: int, outcome: SendOutcome, chars: int) -> None:
         """Take what the provider said of a part this many characters long."""
-        intent = self.intents[id]
+        if (intent := self.intents.get(id)) is None:
+            return  # Its person was forgotten while it was in flight.
         match outcome:
             case SendAccepted():
                 intent.fire(ACCEPT, PostedPart(outcome.message_id, chars))
@@ -173,6 +175,12 @@ class Outbox(Module):
 
     def prune(self, doomed: Doomed) -> None:
         doomed.delete("outbox", "id", doomed.subjects("outbox"))
+
+    def forget(self, erasure: Erasure) -> None:
+        if erasure.events:
+            for intent in self.intents.find(f"SELECT id FROM outbox WHERE event {IN}", (listed(erasure.events),)):
+                intent.fire("discard")
+                intent.reason = intent.reason and BLANK
 
     def fence_copy(self) -> None:
         for intent in self.intents.find("SELECT id FROM outbox WHERE queued AND approved"):

@@ -15,7 +15,7 @@ from ...values.items import Actor, ActorKind, Attachment
 from ...values.text import clip
 from ..inbox.inbox import Inbox
 from ..inbox.policy import Draft, Source
-from ..registry.conversations import Conversation, Conversations, Place
+from ..registry.conversations import Conversation, Conversations, Place, channel_key
 from ..registry.scopes import Scopes, thread_of
 from .outbox import Outbox
 
@@ -49,16 +49,30 @@ class Posts(Module):
     # From Humans and the application
 
     def send_dm(self, name: str, post: Post) -> str:
+        if forgotten := self.forgotten_dm(name, post.actor.id, post.key):
+            return forgotten
         bot = self.bots.named(name).id
         return self._once(self._conversations.ensure(Place.DM, bot, post.actor.id, bots=(bot,)), post, {bot: Source.DM})
 
     def post(self, channel: str, post: Post, reply_to: str | None) -> str:
+        if forgotten := self.forgotten_post(channel, post.actor.id, post.key):
+            return forgotten
         place = self._conversations.channel(channel)
         if not self._conversations.has_human(place.id, post.actor.id):
             raise Refused("not-a-member", f"{clip(post.actor.id, 80)!r} is not in {place.title!r}. Join it first.")
         parent = None if reply_to is None else self.message(reply_to, place)
-        key = None if post.key is None else f"{len(post.actor.id)}:{post.actor.id}{post.key}"
+        key = None if post.key is None else channel_key(post.actor.id, post.key)
         return self._once(place, evolve(post, key=key), self._audience(place, post, parent, None), parent)
+
+    def forgotten_dm(self, name: str, human: str, key: str | None) -> str | None:
+        """The id that a DM with this key had, if it was forgotten."""
+        find = self._conversations.tombstones.find
+        return ids.public(ids.EVENT, find((Place.DM, self.bots.find(name) or 0, human), key)) if key else None
+
+    def forgotten_post(self, channel: str, human: str, key: str | None) -> str | None:
+        """The id that a member's post with this key had, if it was forgotten."""
+        find = self._conversations.tombstones.find
+        return ids.public(ids.EVENT, find((Place.CHANNEL, 0, channel), channel_key(human, key))) if key else None
 
     def emit(self, post: Post, bots: Collection[str] | None) -> str:
         """An event from the application. With no `bots`, it reaches those whose Inbox Triggers ask for it."""
@@ -116,7 +130,7 @@ class Posts(Module):
 
     def message(self, id: str, place: Conversation | None = None) -> SourceEvent:
         event = self.events.get(ids.number(ids.EVENT, id))
-        if event is None or event.kind != Kind.MESSAGE or (place and event.conversation != place.id):
+        if event is None or event.is_blank or event.kind != Kind.MESSAGE or (place and event.conversation != place.id):
             raise Refused("not-found", f"There is no message {clip(id, 80)!r} here. Use the id that sending returned.")
         return event
 

@@ -17,6 +17,7 @@ from ..messaging.channels import Channels
 from ..messaging.posts import Posts
 from ..registry.conversations import Conversations, Place
 from ..registry.cross_posts import CrossPosts
+from ..registry.witnesses import Witnesses
 from .caller import OrchestratorCaller
 
 
@@ -47,7 +48,12 @@ class MessageTools(Module):
 
     @handles(ChannelList)
     def list_channels(self, caller: OrchestratorCaller, tool: ChannelList) -> Page[ChannelInfo]:
-        return self._channels.of_scope(caller.bot_id, caller.scope, tool.limit, tool.cursor)
+        page = self._channels.of_scope(caller.bot_id, caller.scope, tool.limit, tool.cursor)
+        for channel in page.items:
+            # A direct chat's name is often its person's id.
+            writers = self._conversations.direct_senders(ids.number_in(channel.id)) if channel.outside else ()
+            self.kernel[Witnesses].note_names(caller.orchestrator.id, (*channel.humans, *writers))
+        return page
 
     @handles(ChannelRead)
     def read(self, caller: OrchestratorCaller, tool: ChannelRead) -> Page[ChannelLine]:

@@ -89,6 +89,7 @@ class Orchestrator(Row, OrchestratorModel):
     def read(self, admission: Admission) -> None:
         """Observe an item by an explicit read. It belongs to this turn from now on."""
         admission.fire("read")
+        self._witness(admission.event)
         if admission.state == OBSERVED and str(admission.id) not in self.holds.split():
             if len(self.holds.split()) >= MAX_TAKEN:
                 raise Refused("turn-full", f"This turn has taken in {MAX_TAKEN} items. End it; the rest can wait.")
@@ -197,6 +198,9 @@ class Orchestrator(Row, OrchestratorModel):
     def expire_every_session(self) -> None:
         self.renewed = self.module.sessions.last_id()
 
+    def _witness(self, event: int) -> None:
+        self.module.witnesses.note_event(self.id, self.module.events[event])
+
     def _step_input(self) -> Input:
         return self.module.inbox.inputs.for_step(self.bot, self.scope, len(self.holds.split()), self.chars)
 
@@ -204,11 +208,14 @@ class Orchestrator(Row, OrchestratorModel):
         items, returning = [], []
         for admission, item in input:
             admission.fire("claim")
+            self._witness(admission.event)
             self.holds += f" {admission.id}"
             self.chars += len(item.preview)
             items.append(item)
             if admission.has_calls:
                 returning.append(admission.id)
+        for message in posted:
+            self._witness(ids.number_in(message.id))
         committed = self.module.kernel.ledger.committed(returning) if returning else ()
         return Delivery(f"{ids.TURN}{id}", primitive, tuple(items), bool(self.recovery), committed, posted)
 
@@ -217,7 +224,7 @@ class Orchestrator(Row, OrchestratorModel):
         ledger, admissions, turn = self.module.kernel.ledger, self.admissions(), self.turn or 0
         for admission in admissions:
             admission.fire(trigger, *reason)
-            self.module.inbox.refused_work.forget(admission.id)
+            self.module.inbox.refused_work.drop(admission.id)
             if admission.lane is not None:
                 # A finished turn is done with its other roots; an equal call for them later is a new one.
                 done = {other.root for other in admissions} - {admission.root} if trigger == "finish" else set()

@@ -30,6 +30,7 @@ from ..registry.memories import Memories
 from ..registry.scopes import Scopes
 from ..registry.sessions import Session, Sessions
 from ..registry.snapshots import Snapshots
+from ..registry.witnesses import Witnesses
 from .caller import OrchestratorCaller
 from .orchestrator import Orchestrator
 
@@ -98,6 +99,7 @@ class Orchestrators(Module):
         self.snapshots = kernel[Snapshots]
         self.memories = kernel[Memories]
         self.cross_posts = kernel[CrossPosts]
+        self.witnesses = kernel[Witnesses]
         self.max_turns = MAX_TURNS
         """How many turns may be open at once."""
         self.steers: dict[int, Delivery] = {}

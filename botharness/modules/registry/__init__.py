@@ -7,6 +7,8 @@ from .memories import Memories
 from .scopes import Scopes
 from .sessions import Sessions
 from .snapshots import Snapshots
+from .tombstones import Tombstones
 from .usage import Usage
+from .witnesses import Witnesses
 
-MODULES = (Conversations, Scopes, CrossPosts, Grants, Sessions, Memories, Usage, Snapshots)
+MODULES = (Tombstones, Conversations, Witnesses, Scopes, CrossPosts, Grants, Sessions, Memories, Usage, Snapshots)

@@ -4,17 +4,32 @@ from collections.abc import Callable
 from enum import StrEnum
 from hashlib import blake2b
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...errors import Refused
+from ...kernel.erasure import Erasure, listed
+from ...kernel.events import IS_PERSON
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
+from ...kernel.retention import IN
 from ...store.tables import Records
 from ...values import ids
 from ...values.text import clip
+from .tombstones import Address, Tombstones
 
 _IS_CHANNEL = "(kind = 'channel' OR kind = 'chat')"
 _BY_TITLE = f"CREATE INDEX conversations_by_title ON conversations (title) WHERE {_IS_CHANNEL};"
+
+_DIRECT = """
+CREATE TABLE direct_chats (
+    sender TEXT NOT NULL, conversation INTEGER NOT NULL, PRIMARY KEY (conversation, sender)
+) STRICT, WITHOUT ROWID;
+"""
+MIGRATION = f"""
+ALTER TABLE conversations RENAME COLUMN scope TO owner; {_BY_TITLE}{_DIRECT}
+INSERT INTO direct_chats (sender, conversation) SELECT DISTINCT actor_id, conversation FROM events
+    WHERE {IS_PERSON} AND detail ->> 'message_id' IS NOT NULL AND detail ->> 'channel' IS NULL;
+"""
 
 # `owner` and `name` identify one of a kind: a DM's bot and Human, two bots, a chat's account and id, or a name alone.
 SCHEMA = f"""
@@ -35,7 +50,7 @@ CREATE TABLE idempotency_keys (
     conversation INTEGER NOT NULL, key TEXT NOT NULL, event INTEGER NOT NULL, digest BLOB,
     PRIMARY KEY (conversation, key)
 ) STRICT, WITHOUT ROWID;
-"""
+{_DIRECT}"""
 
 
 class Place(StrEnum):
@@ -50,7 +65,7 @@ class Place(StrEnum):
 
 @frozen
 class Conversation:
-    """A place where messages are said. `title` is what people and bots call it."""
+    """A place where messages are said. `title` is what people and bots call it, and is empty once it is forgotten."""
 
     id: int
     kind: str
@@ -58,16 +73,21 @@ class Conversation:
     name: str
     title: str
 
+    @property
+    def address(self) -> Address:
+        return self.kind, self.owner, self.name
+
 
 class Conversations(Module):
     """The tables of conversations, their members and their idempotency keys."""
 
     schema = SCHEMA
-    migrations = (f"ALTER TABLE conversations RENAME COLUMN scope TO owner; {_BY_TITLE}",)
+    migrations = (MIGRATION,)
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self.records = Records(self.store, "conversations", Conversation)
+        self.tombstones = kernel[Tombstones]
 
     def last_id(self) -> int:
         return self.records.last_id()
@@ -167,15 +187,69 @@ class Conversations(Module):
         return self.store.all(
             "WITH latest AS MATERIALIZED (SELECT id, coalesce((SELECT id FROM events WHERE kind = 'message'"
             " AND conversation = conversations.id ORDER BY placed DESC, id DESC LIMIT 1), id) AS last"
-            " FROM conversations) SELECT id, last FROM latest WHERE last < ? ORDER BY last DESC LIMIT ?",
+            " FROM conversations WHERE title <> '') SELECT id, last FROM latest WHERE last < ?"
+            " ORDER BY last DESC LIMIT ?",
             (before, limit),
         )
+
+    def note_direct(self, chat: int, sender: str) -> None:
+        """Note that someone wrote to the bot alone in a provider's chat. This outlasts pruning."""
+        self.store.all("INSERT OR IGNORE INTO direct_chats (sender, conversation) VALUES (?, ?)", (sender, chat))
+
+    def direct_senders(self, chat: int) -> list[str]:
+        rows = self.store.all("SELECT sender FROM direct_chats WHERE conversation = ?", (chat,))
+        return [sender for (sender,) in rows]
+
+    def plan_forget(self, erasure: Erasure) -> None:
+        """Their own conversations are their DMs, and the direct chats in which nobody else has written."""
+        own = self.records.find(
+            "SELECT id FROM conversations WHERE kind = 'dm' AND name = ?1"
+            " UNION ALL SELECT conversation FROM direct_chats own WHERE sender = ?1"
+            " AND NOT EXISTS (SELECT 1 FROM direct_chats WHERE conversation = own.conversation AND sender <> ?1)"
+            " AND NOT EXISTS (SELECT 1 FROM events WHERE kind = 'message' AND conversation = own.conversation"
+            f" AND actor_id <> ?1 AND {IS_PERSON})",
+            (erasure.sender,),
+        )
+        erasure.conversations.update(place.id for place in own)
+        erasure.names.update(place.title for place in own)
+        erasure.is_known |= self.knows_human(erasure.sender)
+        sql = f"SELECT id FROM events WHERE kind = 'message' AND conversation {IN}"
+        erasure.events.update(id for (id,) in self.store.all(sql, (listed(erasure.conversations),)))
+
+    def forget(self, erasure: Erasure) -> None:
+        """Their conversations keep only their ids, so a new message begins a new scope."""
+        sender, own = erasure.sender, listed(erasure.conversations)
+        spoken_in = {event.conversation for event in self.events.each(erasure.events) if event.conversation}
+        buried = self.store.all(
+            f"DELETE FROM idempotency_keys WHERE conversation {IN} RETURNING conversation, key, event", (own,)
+        )
+        buried += self.store.all(
+            f"DELETE FROM idempotency_keys WHERE conversation {IN} AND event {IN} RETURNING conversation, key, event",
+            (listed(spoken_in), listed(erasure.events)),
+        )
+        buried += self.store.all(
+            "DELETE FROM idempotency_keys WHERE conversation IN (SELECT id FROM conversations WHERE kind = 'channel')"
+            " AND key >= ?1 AND key < ?1 || x'ff' RETURNING conversation, key, event",
+            (channel_key(sender, ""),),
+        )
+        for conversation, key, event in buried:
+            self.tombstones.add(self[conversation].address, key, event)
+        self.store.all("DELETE FROM human_members WHERE human = ?", (sender,))
+        self.store.all("DELETE FROM direct_chats WHERE sender = ?", (sender,))
+        self.store.all(f"DELETE FROM bot_members WHERE conversation {IN}", (own,))
+        places = self.records.each(sorted(erasure.conversations))
+        self.records.replace([evolve(place, name=f"{erasure.alias}-{place.id}", title="") for place in places])
 
     def _set(self, table: str, column: str, row: tuple[int, object], member: bool) -> None:
         if member:
             self.store.all(f"INSERT OR IGNORE INTO {table} (conversation, {column}) VALUES (?, ?)", row)
         else:
             self.store.all(f"DELETE FROM {table} WHERE conversation = ? AND {column} = ?", row)
+
+
+def channel_key(human: str, key: str) -> str:
+    """A member's idempotency key as a Channel stores it, apart from those of the other members."""
+    return f"{len(human)}:{human}{key}"
 
 
 def _digest(content: str) -> bytes:

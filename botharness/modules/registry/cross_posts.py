@@ -1,8 +1,9 @@
 """Cross-posts: what one scope of a bot says in the conversation of another. It is all that passes between the two."""
 
+from ...kernel.erasure import Erasure, listed
 from ...kernel.events import Kind, SourceEvent, as_message
 from ...kernel.module import Module
-from ...kernel.retention import Doomed
+from ...kernel.retention import IN, Doomed
 from ...values.items import Message
 
 MAX_SHOWN = 20
@@ -44,6 +45,13 @@ class CrossPosts(Module):
         """The asks that were passed on to a scope, open or not."""
         sql = "SELECT DISTINCT ask FROM cross_posts WHERE bot = ? AND scope = ? AND ask IS NOT NULL"
         return [ask for (ask,) in self.store.all(sql, (bot, scope))]
+
+    def plan_forget(self, erasure: Erasure) -> None:
+        sql = f"SELECT bot, scope FROM cross_posts WHERE event {IN} AND ask IS NOT NULL"
+        erasure.scopes.update(self.store.all(sql, (listed(erasure.events),)))
+
+    def forget(self, erasure: Erasure) -> None:
+        self.store.all(f"DELETE FROM cross_posts WHERE event {IN}", (listed(erasure.events),))
 
     def prune(self, doomed: Doomed) -> None:
         doomed.delete("cross_posts", "event", doomed.events)

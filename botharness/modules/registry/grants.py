@@ -5,7 +5,9 @@ from typing import Any
 
 from ...errors import Refused
 from ...kernel.bots import Bot
+from ...kernel.erasure import Erasure, listed
 from ...kernel.module import Module
+from ...kernel.retention import IN
 from ...values import ids
 from ...values.sessions import WorkspaceGrant
 from ...values.text import clip
@@ -38,6 +40,19 @@ class Grants(Module):
     def bot_removed(self, actor: str, bot: Bot) -> None:
         for grant in self.in_force(bot.id):
             self.revoke(actor, grant.id)
+
+    def plan_forget(self, erasure: Erasure) -> None:
+        sql = f"SELECT DISTINCT folder FROM grants WHERE conversation {IN}"
+        for (folder,) in self.store.all(sql, (listed(erasure.conversations),)):
+            erasure.names.add(folder)
+            erasure.unreached.append(f"The files in {folder}, which was granted to their conversation.")
+        if erasure.events and self.store.all("SELECT 1 FROM grants WHERE NOT conversation LIMIT 1"):
+            erasure.unreached.append("Files that Assignments wrote in Workspaces.")
+
+    def forget(self, erasure: Erasure) -> None:
+        """End the grants that served only them. Such a folder is often named after its person."""
+        sql = f"UPDATE grants SET revoked = 1, folder = '' WHERE conversation {IN}"
+        self.store.all(sql, (listed(erasure.conversations),))
 
     def grant(
         self, actor: str, bot: int, folder: str, rights: tuple[bool, bool, bool, bool], conversation: int = 0

@@ -9,6 +9,7 @@ from ...errors import Refused
 from ...kernel.bots import Bot
 from ...kernel.calls import Handler, ToolCaller
 from ...kernel.effects import MemoryUse
+from ...kernel.erasure import Erasure
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
 from ...kernel.retention import Doomed
@@ -46,6 +47,11 @@ class Memories(Module):
 
     def prune(self, doomed: Doomed) -> None:
         doomed.delete("personas", "session", doomed.sessions)
+
+    def plan_forget(self, erasure: Erasure) -> None:
+        if erasure.events or erasure.conversations or erasure.witnesses:
+            for folder in sorted(repository.folder for repository in self.all()):
+                erasure.unreached.append(f"The Git history of {folder}, its common files, and those of groups.")
 
     def attach(self, actor: str, name: str, repository: MemoryRepository) -> None:
         bot = self.bots.named(name).id

@@ -1,12 +1,14 @@
 """Session Ownership: whose each root Session is, and what it was created with."""
 
 import json
+from collections.abc import Collection
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from ...kernel.erasure import Erasure, listed
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
-from ...kernel.retention import Doomed, PrunePlan
+from ...kernel.retention import IN, Doomed, PrunePlan
 from ...store.tables import Records
 from ...values import ids
 
@@ -72,6 +74,15 @@ class Sessions(Module):
     def of_role(self, role: str) -> set[str]:
         """The public id of every Session that has this role."""
         return {f"{ids.SESSION}{id}" for (id,) in self.store.all("SELECT id FROM sessions WHERE role = ?", (role,))}
+
+    def of_orchestrators(self, orchestrators: Collection[int]) -> set[int]:
+        """Every Session that these have had."""
+        sql = f"SELECT id FROM sessions WHERE orchestrator {IN}"
+        return {id for (id,) in self.store.all(sql, (listed(orchestrators),))} if orchestrators else set()
+
+    def forget(self, erasure: Erasure) -> None:
+        sessions = self.records.each(sorted(erasure.sessions))
+        self.records.replace([evolve(each, dependencies=None) for each in sessions if each.purpose in erasure.events])
 
     def plan_prune(self, plan: PrunePlan) -> None:
         for session, chain in plan.rows(

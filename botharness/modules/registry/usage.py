@@ -5,8 +5,9 @@ from typing import Literal
 from attrs import frozen
 
 from ...engines.protocol import SubagentChanged, TokensUsed
+from ...kernel.erasure import Erasure, listed
 from ...kernel.module import Module
-from ...kernel.retention import Doomed
+from ...kernel.retention import IN, Doomed
 from ...values.text import clip, well_formed
 
 SCHEMA = """
@@ -39,6 +40,9 @@ class Usage(Module):
         doomed.delete("tokens", "root", doomed.roots)
         doomed.delete("tokens", "session", doomed.sessions)
         doomed.delete("subagents", "session", doomed.sessions)
+
+    def forget(self, erasure: Erasure) -> None:
+        self.store.all(f"UPDATE subagents SET label = '' WHERE session {IN}", (listed(erasure.sessions),))
 
     def add_tokens(self, session: int, root: int | None, used: TokensUsed) -> None:
         self.store.all(

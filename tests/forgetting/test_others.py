@@ -1,0 +1,163 @@
+"""Sessions that saw a forgotten person start afresh, and keep everyone else's unfinished work."""
+
+from botharness.tools import ChannelList, ChannelRead, ChannelSend, Reply, SendDm
+
+from ..team import kinds, refused, texts
+from .traces import NAME, SECRET, assert_gone
+
+
+async def test_a_shared_turn_comes_back_with_only_the_others_items_and_replies_once(team):
+    await team.host.set_scope("ada", "shared")
+    turn = await team.wake("Hello", sender="bob")
+    await team.send(SECRET, sender=NAME)
+    [hers] = await turn.step()
+    await turn.call(Reply(hers.id, f"Noted: {SECRET}"))
+    await turn.call(Reply(turn.items[0].id, "Hi"))
+
+    await team.host.forget(NAME)
+
+    again = await team.orchestrator.turn()
+    assert texts(again.items) == ["Hello"] and again.session_id != turn.session_id
+    await again.call(Reply(again.items[0].id, "Hi"))
+    await again.end()
+    assert texts(await team.host.read_dm("ada", "bob")) == ["Hello", "Hi"]
+    assert_gone(team.folder)
+
+
+async def test_sessions_that_were_replaced_or_once_shared_are_wiped(team):
+    await team.host.set_scope("ada", "shared")
+    await (await team.wake(SECRET, sender=NAME)).end()
+    await team.host.renew_orchestrator("ada")
+    await (await team.wake(SECRET, sender=NAME)).end()
+    await team.host.set_scope("ada", "conversation")
+    bobs = await team.wake("Hello", sender="bob")
+
+    assert len((await team.host.forget(NAME)).sessions) == 2
+
+    assert not bobs.over.done()
+    assert_gone(team.folder)
+
+
+async def test_in_a_channel_only_their_messages_and_what_followed_go(team):
+    await team.host.add_channel("general", bots=["ada"], humans=["bob", NAME, "cyd"])
+    post = await team.host.post("general", SECRET, sender=NAME, mentions=["ada"], idempotency_key="k")
+    turn = await team.orchestrator.turn()
+    await turn.call(Reply(post, f"Noted: {SECRET}"))
+    await turn.end()
+    await team.host.edit_message(post, f"{SECRET}!", sender=NAME)
+    await team.host.post("general", "Me too", sender="bob", reply_to=post)
+    await team.heard()
+    reader, lister = await team.wake("Read", sender="bob"), await team.wake("List", sender="cyd")
+    outsider = await team.wake("Hello", sender="dan")
+    for turn, tool in (reader, ChannelRead("general")), (lister, ChannelList()):
+        turn.state["saw"] = str(await turn.call(tool))
+        await turn.end()
+
+    gone = await team.host.forget(NAME)
+
+    assert {reader.session_id, lister.session_id} < set(gone.sessions) and not outsider.over.done()
+    assert await team.host.post("general", SECRET, sender=NAME, mentions=["ada"], idempotency_key="k") == post
+    assert texts((await team.host.read_channel("general")).items) == ["Me too"]
+    assert (await team.host.channels())[0].humans == ("bob", "cyd")
+    assert f"general: ada, bob, {(await team.host.audit())[-1].detail}, cyd" in [
+        a.detail for a in await team.host.audit()
+    ]
+    assert_gone(team.folder)
+
+
+async def test_what_bots_passed_on_goes_too(team):
+    await team.host.add_bot("cal")
+    await team.host.add_channel("general", bots=["ada"], humans=["bob", NAME])
+    turn = await team.wake(SECRET, sender=NAME)
+    await turn.call(ChannelSend("general", f"{NAME} says {SECRET}"))
+    await turn.call(SendDm("cal", f"{NAME} says {SECRET}"))
+    await turn.end()
+    await team.host.post("general", "Oh?", sender="bob", mentions=["ada"])
+    assert len(await team.heard()) == 2
+
+    await team.host.forget(NAME)
+
+    assert texts((await team.host.read_channel("general")).items) == ["Oh?"]
+    assert_gone(team.folder)
+
+
+async def test_an_assignment_that_also_works_for_another_starts_afresh_with_their_requests(team):
+    await team.host.set_scope("ada", "shared")
+    turn = await team.wake(SECRET, sender=NAME)
+    id = await turn.create(SECRET, continuity_key=NAME)
+    await turn.end()
+    work = await team.assignment.turn()
+    work.state["note"] = SECRET
+    await work.step()
+    for sender, text in ("bob", "Paint the shed"), (NAME, f"More {SECRET}"):
+        turn = await team.wake(text, sender=sender)
+        await turn.request(id, text)
+        await turn.end()
+
+    assert (await team.host.forget(NAME)).assignments == 0
+
+    assert_gone(team.folder)
+    assert await team.host.read_dm("ada", NAME) == []
+    turn = await team.orchestrator.turn()
+    assert kinds(turn.items) == ["interrupted"]
+    await turn.request(id, "Go on")
+    await turn.end()
+    work = await team.assignment.turn()
+    assert texts(work.items) == ["Paint the shed", "Go on"] and work.state == {}
+    await work.complete()
+    assert kinds(await team.heard()) == ["completed"]
+    assert_gone(team.folder)
+
+
+async def test_work_that_their_words_steered_is_handed_back_to_its_owner(team):
+    await team.host.set_scope("ada", "shared")
+    ask = await team.waiting()
+    turn = await team.wake(SECRET, sender=NAME)
+    await turn.request(ask.session_id, SECRET, answer_to=ask.id, cause=turn.items[0].id)
+    await turn.end()
+    work = await team.assignment.turn()
+    await work.ask(f"Which {SECRET}?")
+    await work.end()
+    await team.heard()
+
+    await team.host.forget(NAME)
+
+    [notice] = await team.heard()
+    assert (notice.kind, notice.root_id) == ("interrupted", ask.root_id) and await team.host.open_asks() == []
+    assert_gone(team.folder)
+
+
+async def test_their_answer_to_anothers_ask_goes_and_that_work_is_resumed(team):
+    ask = await team.waiting()
+    await team.host.answer(ask.id, SECRET, sender=NAME)
+    await team.assignment.turn()
+
+    assert (await team.host.forget(NAME)).messages == 1
+
+    assert kinds(await team.heard()) == ["interrupted"]
+    assert_gone(team.folder)
+
+
+async def test_their_failed_answer_cannot_be_sent_again_and_the_ask_stays_open(team):
+    ask = await team.waiting()
+    team.engine.refuse_next()
+    await team.host.answer(ask.id, SECRET, sender=NAME)
+    await team.heard()
+    [repair] = await team.host.repairs()
+
+    await team.host.forget(NAME)
+
+    with refused("repair-closed"):
+        await team.host.retry_repair(repair.id)
+    assert [each.id for each in await team.host.open_asks()] == [ask.id]
+    assert_gone(team.folder)
+
+
+async def test_a_name_is_not_taken_for_part_of_another(team):
+    others = ["samuel", "sam.smith", "sam@example.org", "uncle-sam"]
+    await team.host.add_channel("general", humans=[*others, "sam"])
+
+    await team.host.forget("sam")
+
+    added, forgot = await team.host.audit()
+    assert added.detail == f"general: {', '.join(others)}, {forgot.detail}"
