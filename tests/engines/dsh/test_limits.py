@@ -78,7 +78,7 @@ async def test_input_stays_bounded_with_its_prefix_and_open_asks(on_fake_host, s
 
     fake_host, server = await on_fake_host(script, context_tokens=8000)
     fields = {"text": "Which colour?", "preview": "Which colour?", "cause_id": None, "root_id": "m1"}
-    fake_host.open_asks = lambda *_: (Ask(id="q1", session_id="s1", state="blocked", **fields),)
+    fake_host.open_asks = lambda *_, scope: (Ask(id="q1", session_id="s1", state="blocked", **fields),)
     for number in range(25):
         sent = delivery(f"d{number}", session=ORCHESTRATOR)
         text = f"Number {number}. " + "word " * 800

@@ -34,7 +34,7 @@ async def test_subagents_run_side_by_side_with_the_workspace_and_without_the_hos
         (tmp_path / name).write_text(f"File {name}")
     grant = WorkspaceGrant(id="w1", bot="ada", folder=tmp_path)
     fake_host, server = await on_fake_host(script, api)
-    fake_host.workspaces = lambda _: (grant,)
+    fake_host.workspaces = lambda bot, scope: (grant,)
     await fake_host.deliver("a", session=evolve(ASSIGNMENT, workspace=grant))
     await fake_host.finish()
 

@@ -179,7 +179,7 @@ async def test_secrets_of_the_environment_are_hidden_and_never_written_over(on_f
     rewrite = call("write_file", path=".env", text="SHED_PASSWORD=[credential hidden]\nDEBUG=1\n")
     fake_host, server = await on_fake_host([call("read_file", path=".env"), rewrite, Failure(400, f"No {secret}")])
     grant = WorkspaceGrant(id="w1", bot="ada", folder=folder, write=True)
-    fake_host.workspaces = lambda _: (grant,)
+    fake_host.workspaces = lambda bot, scope: (grant,)
     await fake_host.deliver("a", session=evolve(ASSIGNMENT, workspace=grant, instructions=f"Log in with {secret}."))
     await fake_host.finish()
     read, written = map(json.loads, server.requests[-1].results)
