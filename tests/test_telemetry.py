@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
 from botharness.tools import Reply, SendDm
 
-from .team import refused
+from .team import Team, refused
 
 
 @pytest.fixture
@@ -121,6 +121,33 @@ async def test_metrics_count_work_refusals_and_slots(team, monkeypatch):
     assert (points["events", "message"], points["transitions", "liveness", "create", "starting"]) == (3, 2)
     assert (points["refusals", "assignment-capacity"], points["asks.open",], points["slots.limit",]) == (1, 1, 1)
     assert ("duration", "orchestrator turn", "idle") in points
+
+
+async def test_the_queue_is_counted_and_is_no_part_of_a_turns_span(spans, harness, monkeypatch):
+    def gauges():
+        [scope] = reader.get_metrics_data().resource_metrics[0].scope_metrics
+        points = {metric.name: metric.data.data_points[0] for metric in scope.metrics}
+        return points["botharness.turns.open"].value, points["botharness.turns.queued"].value
+
+    reader = InMemoryMetricReader()
+    monkeypatch.setattr(metrics._internal, "_METER_PROVIDER", MeterProvider([reader], shutdown_on_exit=False))
+    team = await Team(harness).open(max_turns=1)
+    first = await team.wake()
+    kims, _ = await team.send(sender="kim"), await team.send(sender="lee")
+    await team.advance(7)
+    assert gauges() == (1, 2)
+    await first.end()
+    second = await team.orchestrator.turn()
+    await team.advance(2)
+    assert gauges() == (1, 1)
+    await second.end()
+    await team.heard()
+    await team.close()
+
+    assert gauges() == (0, 0)
+    hers = [span for span in spans() if span.attributes["botharness.root_id"] == kims]
+    seconds = {span.name: round((span.end_time - span.start_time) / 1e9) for span in hers}
+    assert (seconds["attention"], seconds["orchestrator turn"]) == (9, 2)
 
 
 async def test_a_listener_that_fails_harms_no_work(logs, team):

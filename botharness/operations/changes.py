@@ -84,6 +84,17 @@ class Configure(HumanChange):
 
 
 @frozen
+class SetScope(HumanChange):
+    """A bot's new scope."""
+
+    bot: str
+    scope: str
+
+    async def apply(self, host: Host) -> None:
+        await host.set_scope(self.bot, self.scope, actor=self.actor)
+
+
+@frozen
 class Grant(HumanChange):
     """A new Workspace Grant."""
 
@@ -93,6 +104,7 @@ class Grant(HumanChange):
     shell: bool = False
     network: bool = False
     unconfined_shell: bool = False
+    conversation: str | None = None
 
     async def apply(self, host: Host) -> str:
         grant = await host.grant_workspace(
@@ -102,6 +114,7 @@ class Grant(HumanChange):
             shell=self.shell,
             network=self.network,
             unconfined_shell=self.unconfined_shell,
+            conversation=self.conversation,
             actor=self.actor,
         )
         return grant.id
@@ -137,7 +150,8 @@ class Forget(HumanChange):
 
 
 CHANGES: dict[str, type[HumanChange]] = {
-    kind.__name__: kind for kind in (Answer, Say, Stop, Retry, Dismiss, Configure, Grant, Revoke, Resume, Forget)
+    kind.__name__: kind
+    for kind in (Answer, Say, Stop, Retry, Dismiss, Configure, SetScope, Grant, Revoke, Resume, Forget)
 }
 
 

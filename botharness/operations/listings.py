@@ -3,7 +3,6 @@
 from attrs import frozen
 
 from ..errors import Refused
-from ..kernel.events import SourceEvent
 from ..kernel.kernel import Kernel
 from ..machines.liveness import Liveness
 from ..modules.assignments.directory import Directory
@@ -13,11 +12,13 @@ from ..modules.messaging.posts import Posts
 from ..modules.registry.conversations import Conversation, Conversations, Place
 from ..modules.registry.grants import Grants
 from ..modules.registry.memories import Memories
+from ..modules.registry.scopes import Scopes
 from ..modules.registry.sessions import Sessions
 from ..tools.assignments import AssignmentInfo
 from ..tools.base import checked_choice
 from ..values import ids
 from ..values.cursors import Page, page_size, paged, position
+from ..values.items import Actor
 from ..values.sessions import WorkspaceGrant
 from ..values.text import clip
 
@@ -28,12 +29,19 @@ SHOWN_CHARS = 4000
 
 @frozen(kw_only=True)
 class OpenAsk:
-    """An ask that can be answered now, with the purpose of its Assignment."""
+    """An ask that can be answered now, with the purpose of its Assignment.
+
+    `requester` wrote the message that began the work. `conversation` is the title of the one whose business it is,
+    unless the application began it.
+    """
 
     id: str
     bot: str
     session_id: str
     root_id: str
+    requester: Actor
+    requester_name: str
+    conversation: str | None
     at: float
     purpose: str
     text: str
@@ -49,12 +57,13 @@ class AttachedMemory:
 
 @frozen
 class Reach:
-    """All by which the bots reach beyond the profile."""
+    """All by which the bots reach beyond the profile. `titles` has that of each conversation that a grant names."""
 
     workspaces: tuple[WorkspaceGrant, ...]
     services: tuple[ServiceGrant, ...]
     allowed: tuple[Allowance, ...]
     memories: tuple[AttachedMemory, ...]
+    titles: dict[str, str]
 
 
 @frozen
@@ -109,11 +118,16 @@ def asks(kernel: Kernel, *, bot: str | None = None, limit: int = PAGE, cursor: s
 
     def shown(id: int) -> OpenAsk:
         event = kernel.events[id]
+        root = kernel.events[event.root]
+        home = kernel[Conversations].records.get(kernel[Scopes].home(root.id))
         return OpenAsk(
             id=f"{ids.EVENT}{id}",
             bot=kernel.bots[event.bot or 0].name,
             session_id=f"{ids.SESSION}{event.session}",
             root_id=f"{ids.EVENT}{event.root}",
+            requester=root.actor,
+            requester_name=root.sender,
+            conversation=title_of(kernel, home) if home else None,
             at=event.at,
             purpose=purpose_of(kernel, event.session or 0),
             text=event.text,
@@ -128,13 +142,17 @@ def purpose_of(kernel: Kernel, session: int) -> str:
 
 def grants(kernel: Kernel) -> Reach:
     bots, accounts = [kernel.bots.named(name) for name in kernel.bots.names()], kernel[Accounts]
+    workspaces = tuple(grant for bot in bots for grant in kernel[Grants].in_force(bot.id))
+    homes = {grant.conversation for grant in workspaces if grant.conversation}
+    places = {id: kernel[Conversations].records.get(ids.number_in(id)) for id in homes}
     return Reach(
-        tuple(grant for bot in bots for grant in kernel[Grants].in_force(bot.id)),
+        workspaces,
         tuple(accounts.grants()),
         tuple(accounts.allowances()),
         tuple(
             AttachedMemory(bot.name, str(found.folder)) for bot in bots if (found := kernel[Memories].of_bot(bot.id))
         ),
+        {id: title_of(kernel, place) if place else id for id, place in places.items()},
     )
 
 
@@ -183,7 +201,3 @@ def messages(kernel: Kernel, id: int, *, limit: int = PAGE, cursor: str | None =
         for message in page.items
     )
     return Page(tuple(lines), page.cursor)
-
-
-def sender_of(event: SourceEvent) -> str:
-    return str(event.details.get("sender", event.actor_id))

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from attrs import frozen
 
+from ..kernel.bots import Bot, Scoping
 from ..kernel.kernel import Kernel
-from ..machines.orchestrator import IDLE
+from ..machines.orchestrator import IDLE, QUEUED
 from ..modules.assignments.directory import Directory
 from ..modules.assignments.runtime import Assignments
 from ..modules.inbox.admission import WAITS
 from ..modules.inbox.inbox import Inbox
 from ..modules.messaging.outbox import Outbox
+from ..modules.orchestrator.orchestrator import Orchestrator
 from ..modules.orchestrator.runtime import Orchestrators
 from ..values import ids
 from .access import is_leased
@@ -30,10 +32,15 @@ class Waiting:
 class BotStatus:
     """What one bot is doing.
 
-    `root_id` is the work that its Orchestrator's open turn is for. `assignments` counts the unfinished ones.
+    `orchestrator`, `session_id` and `root_id` are the state, the Session and the work of its oldest open turn. With no
+    turn open it is `queued` or `idle`, and only a shared bot has a Session to name.
+    `assignments` counts the unfinished ones.
     """
 
     name: str
+    scope: str
+    open_turns: int
+    queued_turns: int
     orchestrator: str
     session_id: str | None
     root_id: str | None
@@ -62,18 +69,28 @@ def status(kernel: Kernel, folder: Path) -> Status:
     for bot, lane, count in kernel[Inbox].count_lanes():
         inboxes[bot].append(Waiting(lane, count, WAITS[lane]))
     asks = kernel[Directory].count_open_asks()
-    bots = [
-        BotStatus(
-            name=kernel.bots[row.bot].name,
-            orchestrator=row.state,
-            session_id=ids.public(ids.SESSION, row.session),
-            root_id=None if row.state == IDLE else ids.public(ids.EVENT, row.root),
-            assignments=kernel[Directory].count_active(row.bot),
-            inbox=tuple(inboxes[row.bot]),
-            open_asks=asks.get(row.bot, 0),
+    runtime = kernel[Orchestrators]
+    queued = runtime.count_queued()
+    turns: dict[int, list[Orchestrator]] = defaultdict(list)
+    for row in runtime.busy():
+        turns[row.bot].append(row)
+
+    def of_bot(bot: Bot) -> BotStatus:
+        oldest = min(turns[bot.id], key=lambda row: row.turn or 0, default=None)
+        named = oldest or (runtime.of_scope(bot.id, 0) if bot.scoping == Scoping.SHARED else None)
+        return BotStatus(
+            name=bot.name,
+            scope=bot.scoping,
+            open_turns=len(turns[bot.id]),
+            queued_turns=queued.get(bot.id, 0),
+            orchestrator=oldest.state if oldest else QUEUED if bot.id in queued else IDLE,
+            session_id=ids.public(ids.SESSION, named.session) if named else None,
+            root_id=ids.public(ids.EVENT, oldest.root) if oldest else None,
+            assignments=kernel[Directory].count_active(bot.id),
+            inbox=tuple(inboxes[bot.id]),
+            open_asks=asks.get(bot.id, 0),
         )
-        for row in kernel[Orchestrators].orchestrators.each(kernel.bots.named(name).id for name in kernel.bots.names())
-    ]
+
     held, limit = kernel[Assignments].slots()
     return Status(
         profile=str(folder),
@@ -84,5 +101,5 @@ def status(kernel: Kernel, folder: Path) -> Status:
         open_asks=sum(asks.values()),
         repairs=len(kernel.repairs()),
         unsent=kernel[Outbox].count_queued(),
-        bots=tuple(bots),
+        bots=tuple(of_bot(kernel.bots.named(name)) for name in kernel.bots.names()),
     )

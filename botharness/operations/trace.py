@@ -17,13 +17,14 @@ from ..kernel.module import MAX_STORY_ROWS
 from ..kernel.rows import Row
 from ..modules.assignments.directory import Directory
 from ..modules.assignments.runtime import Assignments
+from ..modules.orchestrator.orchestrator import Orchestrator
 from ..modules.registry.conversations import Conversations, Place
 from ..modules.registry.usage import Tokens, Usage
 from ..tools.assignments import AssignmentInfo
 from ..values import ids
 from ..values.items import ActorKind
 from ..values.text import clip
-from .listings import SHOWN_CHARS, sender_of, title_of
+from .listings import SHOWN_CHARS, title_of
 from .usage import Subagent, subagents
 
 MAX_ROOTS = 20
@@ -109,7 +110,7 @@ def trace(kernel: Kernel, id: str) -> Story:
         kind=kind,
         text=text,
         lines=tuple(_said(kernel, row) if row.machine == EVENT else _moved(kernel, row) for row in rows),
-        subjects=tuple(_subjects(kernel, rows, id)),
+        subjects=tuple(_subjects(kernel, rows, id, seen)),
         tokens=Tokens(sum(each.input_tokens for each in used), sum(each.output_tokens for each in used)),
         assignment=kernel[Directory].info(assignment) if assignment else None,
         subagents=subagents(kernel, id),
@@ -161,7 +162,7 @@ def _walk(kernel: Kernel, starts: Iterable[int]) -> tuple[list[JournalRow], list
 
 def _said(kernel: Kernel, row: JournalRow) -> Said:
     event = kernel.events[row.subject]
-    sender = Party(event.actor_kind, sender_of(event))
+    sender = Party(event.actor_kind, event.sender)
     return Said(
         seq=row.seq,
         at=event.at,
@@ -203,7 +204,7 @@ def _recipient(kernel: Kernel, event: SourceEvent, sender: Party) -> Party:
     )
 
 
-def _subjects(kernel: Kernel, lines: list[JournalRow], traced: str) -> Iterator[Subject]:
+def _subjects(kernel: Kernel, lines: list[JournalRow], traced: str, roots: list[int]) -> Iterator[Subject]:
     """Each row that the lines name, and each that is still in its first state and so has no line."""
     rows: list[Row | None] = []
     for line in lines:
@@ -215,4 +216,6 @@ def _subjects(kernel: Kernel, lines: list[JournalRow], traced: str) -> Iterator[
             rows.append(kernel.tables[line.machine].get(line.subject))
     for id, row in {row.public_id: row for row in [*rows, kernel.row(traced)] if row}.items():
         event_id = None if row.born_with == row.id else ids.public(ids.EVENT, row.born_with)
-        yield Subject(id, row.lifecycle.name, row.state, event_id, row.awaits(), row.failure_reason())
+        # An Orchestrator that had a part in this story may now be queued for another.
+        awaits = None if isinstance(row, Orchestrator) and row.root not in roots else row.awaits()
+        yield Subject(id, row.lifecycle.name, row.state, event_id, awaits, row.failure_reason())

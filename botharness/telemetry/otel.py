@@ -11,8 +11,10 @@ from opentelemetry.context import Context
 
 from ..kernel.journal import AuditEntry, Fact, Transition
 from ..kernel.kernel import Kernel
+from ..machines.orchestrator import ABORTING, BUSY, ORCHESTRATOR, QUEUED
 from ..modules.assignments.directory import Directory
 from ..modules.assignments.runtime import Assignments
+from ..modules.orchestrator.runtime import Orchestrators
 from ..store.database import create_private
 from ..values import ids
 from .fields import fields_of
@@ -20,6 +22,7 @@ from .spans import span_ended_by
 
 TRACES = "traces.db"
 MAX_TRACES = 100_000
+_OPEN = (*BUSY, ABORTING)
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 300, 900, 3600, 14_400, 86_400)
 
 
@@ -140,10 +143,14 @@ class Metrics:
         self._slots = meter.create_gauge("botharness.slots.held", "{slot}", "Assignments that hold a slot")
         self._limit = meter.create_gauge("botharness.slots.limit", "{slot}", "The Assignment Concurrency Limit")
         self._asks = meter.create_gauge("botharness.asks.open", "{ask}", "Asks that wait for an answer")
+        self._open = meter.create_gauge("botharness.turns.open", "{turn}", "Orchestrator turns that are open")
+        self._queued = meter.create_gauge("botharness.turns.queued", "{turn}", "Orchestrator turns that wait for room")
         self._duration = meter.create_histogram(
             "botharness.duration", "s", "Turns, runs and waits", explicit_bucket_boundaries_advisory=_SECONDS
         )
         self._has_counted_asks = False
+        self._turns_counted_at: int | None = None
+        self._open_turns = self._queued_turns = 0
 
     def report(self, kernel: Kernel, lines: Sequence[Fact | Transition], audit: Sequence[AuditEntry]) -> None:
         asks_moved = not self._has_counted_asks
@@ -166,6 +173,20 @@ class Metrics:
         if asks_moved:
             self._has_counted_asks = True
             self._asks.set(sum(kernel[Directory].count_open_asks().values()))
+        self._follow_turns(kernel, lines)
+
+    def _follow_turns(self, kernel: Kernel, lines: Sequence[Fact | Transition]) -> None:
+        """Count once, and then follow the journal: a queue may be too long to count at each commit."""
+        if self._turns_counted_at is None:
+            self._open_turns = len(kernel[Orchestrators].busy())
+            self._queued_turns = sum(kernel[Orchestrators].count_queued().values())
+            self._turns_counted_at = kernel.journal.end()
+        for line in lines:
+            if isinstance(line, Transition) and line.machine == ORCHESTRATOR.name and line.seq > self._turns_counted_at:
+                self._open_turns += (line.dest in _OPEN) - (line.source in _OPEN)
+                self._queued_turns += (line.dest == QUEUED) - (line.source == QUEUED)
+        self._open.set(self._open_turns)
+        self._queued.set(self._queued_turns)
 
 
 def _nanos(seconds: float) -> int:

@@ -15,7 +15,7 @@ from botharness.operations.control import served_at
 from botharness.web.inspector import inspecting
 
 from ..operations.stage import DAY, Chat, problems
-from ..team import texts
+from ..team import Team, texts
 
 HOSTILE = "[bold red]x[/] \x1b[2J \u202e"
 
@@ -65,6 +65,46 @@ async def test_status_says_what_each_bot_does_and_waits_for(team, run):
     assert "1 due for the next step" in await run("status")
     await team.close()
     assert "no Host is running" in await run("status")
+
+
+async def test_status_counts_the_turns_of_all_scopes(harness):
+    team, run = await Team(harness).open(max_turns=2), Shell(harness.folder)
+    await team.host.add_bot("bea", scope="shared")
+    sams, _ = await team.wake(), await team.wake(sender="kim")
+    await team.send(sender="lee"), await team.send(bot="bea")
+    keys = "scope", "open_turns", "queued_turns", "orchestrator", "session_id", "root_id"
+    assert [[bot[key] for key in keys] for bot in (await run("status", "--json"))["bots"]] == [
+        ["conversation", 2, 1, "in-step", sams.session_id, sams.items[0].id],
+        ["shared", 0, 1, "queued", None, None],
+    ]
+    shown = await run("status")
+    assert all(words in shown for words in ("conversation", "shared", "2 running", "1 queued"))
+
+
+async def test_an_ask_is_listed_with_whose_it_is(team, run):
+    await team.waiting()
+    [ask] = (await run("asks", "--json"))["items"]
+    assert (ask["requester"], ask["conversation"]) == ({"id": "sam", "kind": "human"}, "ada and sam")
+    assert "for sam (ada and sam)" in await run("asks")
+
+
+async def test_a_scope_is_changed_and_the_work_of_an_open_turn_goes_on(team, run, change):
+    await team.wake("Sam's"), await team.wake("Kim's", sender="kim")
+    await change("scope", "ada", "shared", "--as", "lee")
+    assert sorted(texts(await team.heard())) == ["Kim's", "Sam's"]
+    assert (await run("status", "--json"))["bots"][0]["scope"] == "shared"
+    assert [entry.action for entry in await team.host.audit() if entry.actor == "lee"] == ["set_scope"]
+    assert problems(team.folder) == {}
+    assert "not-found" in await change("scope", "nobody", "shared", code=1)
+
+
+async def test_a_grant_is_narrowed_to_a_conversation(team, run, change, tmp_path_factory):
+    shed = tmp_path_factory.mktemp("shed")
+    assert "not-found" in await change("grant", "ada", shed, "--conversation", "sam", code=1)
+    await change("grant", "ada", shed, "--conversation", "human:sam")
+    assert [len((await team.wake(sender=sender)).workspaces) for sender in ("sam", "kim")] == [1, 0]
+    assert list((await run("grants", "--json"))["titles"].values()) == ["ada and sam"]
+    assert "only in" in await run("grants")
 
 
 async def test_listings_and_traces_show_text_as_text_and_are_not_observation(team, run):

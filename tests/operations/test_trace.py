@@ -12,7 +12,7 @@ from botharness.operations.trace import Said
 from botharness.providers.protocol import SendRefused
 from botharness.tools import Reply, SendDm
 
-from ..team import refused
+from ..team import Team, refused
 from .stage import story
 
 
@@ -127,3 +127,21 @@ async def test_pages_of_assignments_cover_all_bots_once_and_a_cursor_fits_only_i
 def test_every_lane_has_its_words():
     admission = MACHINES["admission"]
     assert set(Admission.outline.awaits) == set(admission.states) - set(admission.final)
+
+
+async def test_a_queued_turn_is_awaited_only_in_the_story_that_waits_for_it(harness):
+    def awaited(id):
+        return [
+            each.state for each in story(team.folder, id).subjects if each.machine == "orchestrator" and each.awaits
+        ]
+
+    team = await Team(harness).open(max_turns=1)
+    earlier = await team.wake("Earlier")
+    await earlier.end()
+    await team.wake("Kim's", sender="kim")
+    later = await team.send("Later")
+
+    assert (awaited(earlier.items[0].id), awaited(later)) == ([], ["queued"])
+    [orchestrator] = [each.id for each in story(team.folder, later).subjects if each.machine == "orchestrator"]
+    for id in orchestrator, earlier.session_id:
+        assert [text for *_, text in talk(story(team.folder, id))] == ["Earlier", "Later"]

@@ -7,14 +7,16 @@ from contextlib import closing
 import apsw
 import pytest
 
+from botharness.operations.access import reading
+from botharness.operations.status import status
 from botharness.tools import InboxList, InboxRead, InspectAssignment, ListAssignments, Reply, StopAssignment
 
 from ..team import Team, assignment, orchestrator, refused
 
 BOUNDED = {"sqlite_schema", "owner", "settings", "accounts", "memories", "refused_work", "modules"}
 """Tables with a handful of rows, however much the profile is used."""
-PER_BOT = {"bots", "orchestrators"}
-"""A row for each bot. Opening reads both whole."""
+PER_BOT = {"bots"}
+"""A row for each bot. Opening may read it whole."""
 
 
 class Trace:
@@ -196,3 +198,21 @@ async def test_end_of_a_run_costs_no_more_with_a_long_queue_of_requests(trace, t
     await cost(20)
 
     assert await cost(150) <= await cost(20) * 1.1
+
+
+async def test_status_costs_no_more_with_many_conversations(trace, harness):
+    async def cost_after(people):
+        for sender in people:
+            await host.wait_reply(await host.send_dm("ada", "Paint", sender=f"h{sender}"))
+        await host.idle()
+        with reading(host.folder) as kernel:
+            began = trace.steps
+            status(kernel, host.folder)
+            return trace.steps - began
+
+    host = await harness.open(orchestrator=orchestrator, assignment=assignment)
+    await host.add_bot("ada")
+
+    few = await cost_after(range(2))
+
+    assert await cost_after(range(2, 40)) <= few

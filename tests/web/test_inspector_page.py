@@ -89,6 +89,18 @@ async def test_answering_an_ask_moves_its_state_on_the_diagram(team, live):
     await expect(live.locator(".state.current")).to_have_id("liveness-stopping")
 
 
+async def test_turns_asks_and_grants_show_whose_they_are(team, live, tmp_path_factory):
+    await team.waiting()
+    await team.host.grant_workspace("ada", tmp_path_factory.mktemp("shed"), conversation="human:kim")
+    await team.wake(), await team.wake(sender="kim")
+    await expect(live.locator("section[data-key=ada]")).to_contain_text("Scope: conversation")
+    await expect(live.locator("section[data-key=ada]")).to_contain_text("Turns: 2 running, 0 queued")
+    await go(live, "Inbox")
+    await expect(live.locator("article")).to_contain_text("For sam · ada and sam")
+    await go(live, "Settings")
+    await expect(live.get_by_text("read, only in ada and kim")).to_be_visible()
+
+
 async def test_a_draft_stays_with_its_ask_through_updates_and_a_refusal_and_a_repair_is_retried(team, live):
     first, second = await team.waiting("First"), await team.waiting("Second")
     await go(live, "Inbox")

@@ -147,11 +147,24 @@ def settings() -> None:
 
 @_command("change")
 @click.argument("bot")
+@click.argument("to", type=click.Choice(["conversation", "shared"]))
+@_actor
+def scope() -> None:
+    """Give a bot an Orchestrator for each conversation, or one for all.
+
+    After a change its Orchestrators start with no history, and its unfinished work goes on. Whoever may talk to a
+    shared bot can learn what anyone else has said to it.
+    """
+
+
+@_command("change")
+@click.argument("bot")
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, resolve_path=True))
 @click.option("--write", is_flag=True, help="Let them change its files.")
 @click.option("--shell", is_flag=True, help="Let them run commands there, in a sandbox.")
 @click.option("--network", is_flag=True, help="Let those commands use the network.")
 @click.option("--unconfined-shell", is_flag=True, help="Let them run commands with all the Host's rights.")
+@click.option("--conversation", metavar="NAME", help="Only for work that begins in human:NAME, a Channel or a chat.")
 @_actor
 def grant() -> None:
     """Let a bot's Assignments read a folder."""

@@ -33,6 +33,10 @@ def dismiss(run: Invocation, repair: str) -> None:
     _make(run, changes.Dismiss(run.actor, repair), f"{repair} is dismissed.", later="")
 
 
+def scope(run: Invocation, bot: str, to: str) -> None:
+    _make(run, changes.SetScope(run.actor, bot, to), f"The bot's scope is `{to}`.", later="")
+
+
 def grant(run: Invocation, **given: Any) -> None:
     _make(run, changes.Grant(run.actor, **given), "Granted as {}.", later="")
 

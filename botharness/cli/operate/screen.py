@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ...kernel.repairs import Repair
 from ...operations.listings import OpenAsk, Reach
-from ...operations.status import Status
+from ...operations.status import BotStatus, Status
 from ...tools.assignments import AssignmentInfo
 from ...values.text import clip, printable
 from .invocation import Invocation
@@ -19,7 +19,7 @@ Shown = Iterator[RenderableType]
 
 STYLES = {
     **dict.fromkeys(("starting", "running", "in-step", "between-steps", "completed"), "green"),
-    **dict.fromkeys(("stopping", "aborting", "blocked", "waiting-human"), "yellow"),
+    **dict.fromkeys(("stopping", "aborting", "queued", "blocked", "waiting-human"), "yellow"),
     **dict.fromkeys(("error", "failed"), "red"),
     "stopped": "dim",
 }
@@ -69,14 +69,17 @@ def show_status(run: Invocation, now: Status) -> Shown:
     rows = (
         (
             line(bot.name, "bold"),
-            Text.assemble(state(bot.orchestrator), f" for {bot.root_id}" if bot.root_id else ""),
+            text(bot.scope),
+            _turns(bot),
             Text(", ").join(text(f"{count:,} {name}", STYLES.get(name, "")) for name, count in bot.assignments.items()),
             text("\n".join(f"{waiting.count:,} {waiting.why}" for waiting in bot.inbox)),
         )
         for bot in now.bots
     )
     yield (
-        table(("Bot", "Orchestrator", "Unfinished Assignments", "Inbox"), rows) if now.bots else Text("It has no bots.")
+        table(("Bot", "Scope", "Turns", "Unfinished Assignments", "Inbox"), rows)
+        if now.bots
+        else Text("It has no bots.")
     )
     if now.open_asks or now.repairs or now.unsent:
         yield Text()
@@ -86,6 +89,17 @@ def show_status(run: Invocation, now: Status) -> Shown:
         yield text(f"{counted(now.repairs, 'repair')} to decide: {run.hint('repairs')}", "red")
     if now.unsent:
         yield text(f"{counted(now.unsent, 'message')} queued for a provider")
+
+
+def _turns(bot: BotStatus) -> Text:
+    lines = []
+    if bot.open_turns:
+        lines.append(text(f"{bot.open_turns:,} running", "green"))
+    if bot.queued_turns:
+        lines.append(text(f"{bot.queued_turns:,} queued", "yellow"))
+    if bot.root_id:
+        lines.append(Text.assemble("oldest: " * (bot.open_turns > 1), state(bot.orchestrator), f" for {bot.root_id}"))
+    return Text("\n").join(lines or [state(bot.orchestrator)])
 
 
 def show_assignments(rows: Sequence[AssignmentInfo]) -> Table:
@@ -114,8 +128,9 @@ def show_assignments(rows: Sequence[AssignmentInfo]) -> Table:
 
 def show_asks(asks: Sequence[OpenAsk]) -> Shown:
     for ask in asks:
-        whose = line(f"{ask.session_id} of {ask.bot}, {ago(ask.at)}: {ask.purpose}", "dim")
-        yield Text.assemble(text(ask.id, "bold yellow"), "  ", whose)
+        where = f" ({ask.conversation})" if ask.conversation else ""
+        yield Text.assemble(text(ask.id, "bold yellow"), "  ", line(f"for {ask.requester_name}{where}"))
+        yield Padding.indent(line(f"{ask.session_id} of {ask.bot}, {ago(ask.at)}: {ask.purpose}", "dim"), 4)
         yield Padding.indent(text(clip(ask.text, 2000)), 4)
 
 
@@ -144,7 +159,7 @@ def show_grants(grants: Reach) -> RenderableType:
         *(
             (
                 each.id,
-                each.bot,
+                f"{each.bot}, only in {grants.titles[each.conversation]}" if each.conversation else each.bot,
                 rights(
                     ("read", True),
                     ("write", each.write),

@@ -19,6 +19,7 @@ export async function inbox(query, status) {
 const ask = (each) =>
   h("article.card.edged.warn", { key: each.id },
     h(".row", storyLink(each.id), h("span.grow.clip.muted", `${each.bot} · `, storyLink(each.session_id), ` ${each.purpose}`), ago(each.at)),
+    h(".clip.small", "For ", h("strong", each.requester_name), each.conversation && h("span.muted", ` · ${each.conversation}`)),
     h("p.text.large", each.text),
     answerBox(each.id));
 

@@ -36,11 +36,13 @@ function owned(bot, branches, unfinished) {
       h(".row", storyLink(row.session_id), h("span.grow.clip", storyLink(row.session_id, row.purpose)), row.ask_id && pill("ask", "asks"), pill(row.liveness)),
       subagentTree(subagents));
   return h("section.card", { key: bot.name },
-    h(".row", h("h2.grow.clip", bot.name), h("a.small", { href: href("conversations", { to: bot.name }) }, "Message")),
+    h(".row", h("h2.grow.clip", bot.name), h("span.muted.small", `Scope: ${bot.scope}`), h("a.small", { href: href("conversations", { to: bot.name }) }, "Message")),
     h("ul.tree",
       h("li", { key: "orchestrator" },
         h(".row", bot.session_id && storyLink(bot.session_id),
-          h("span.grow", "Orchestrator", bot.root_id && [h("span.muted", " working on "), storyLink(bot.root_id)]), pill(bot.orchestrator)),
+          h("span.grow", bot.scope === "shared" || bot.root_id ? "Orchestrator" : "Orchestrators", bot.root_id && [h("span.muted", " working on "), storyLink(bot.root_id)]),
+          pill(bot.orchestrator)),
+        (bot.open_turns > 1 || bot.queued_turns > 0) && h(".muted.small", `Turns: ${number(bot.open_turns)} running, ${number(bot.queued_turns)} queued`),
         bot.inbox.map((waiting) => h(".muted.small", `Inbox: ${number(waiting.count)} ${waiting.why}`))),
       branches.map(assignment),
       unfinished > branches.length &&

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 const TONES = {
   good: "completed answered handled entered accepted",
   live: "starting running in-step between-steps sending answering delivering observed in-flight progress",
-  warn: "open blocked waiting-human stopping aborting retrying deferred stranded interrupted ask",
+  warn: "open blocked waiting-human stopping aborting queued retrying deferred stranded interrupted ask",
   bad: "error failed refused uncertain needs-repair halted unknown-outcome delivery-failed loop-limit undelivered",
 };
 

@@ -37,8 +37,9 @@ export async function settings(query, status) {
   const grants = await view("grants");
   const rights = (each) =>
     ["read", each.write && "write", each.shell && (each.unconfined_shell ? "unconfined shell" : "shell"), each.network && "network"].filter(Boolean).join(", ");
+  const only = (each) => (each.conversation ? `, only in ${grants.titles[each.conversation]}` : "");
   const rows = [
-    ...grants.workspaces.map((each) => [each.id, each.bot, rights(each), each.folder]),
+    ...grants.workspaces.map((each) => [each.id, each.bot, rights(each) + only(each), each.folder]),
     ...grants.services.map((each) => [each.id, each.bot, "write first", each.channel]),
     ...grants.memories.map((each) => [null, each.bot, "use Memory", each.folder]),
     ...grants.allowed.map((each) => [null, each.account, `hear the ${each.kind}`, each.id]),
