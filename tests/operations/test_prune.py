@@ -208,14 +208,17 @@ async def test_a_dry_run_says_what_a_prune_does_and_changes_nothing(team):
 async def test_every_table_that_grows_with_history_is_pruned_or_kept_on_purpose(team):
     pruned = (
         "admissions asks assignments audit chains cross_posts events intents journal outbox personas sessions"
-        " subagents tokens"
+        " subagents tokens witnesses"
     )
     # These hold what is in force or unfinished, so they do not grow with history.
     current = (
         "accounts allowed bot_members bots calls channel_rates early_revisions human_members memories modules"
         " refused_work settings strangers timers wake_overrides"
     )
-    kept = "conversations fire_keys grants idempotency_keys orchestrators replies_to_bots service_grants"
+    kept = (
+        "conversations direct_chats fire_keys grants idempotency_keys orchestrators replies_to_bots service_grants"
+        " tombstones"
+    )
     tables = sql(team.folder / "botharness.db", "SELECT name FROM sqlite_schema WHERE type = 'table'")
     assert {name for (name,) in tables} == {*pruned.split(), *current.split(), *kept.split()}
 
