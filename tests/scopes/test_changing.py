@@ -83,6 +83,15 @@ async def test_the_scope_of_system_events_inherits_nothing_of_the_shared_one(sha
         await turn.call(InboxRead(old.items[0].id))
 
 
+async def test_a_running_assignment_keeps_its_narrowed_grant_until_that_is_revoked(shared, tmp_path):
+    grant = await shared.host.grant_workspace("ada", tmp_path, conversation="human:sam")
+    work = await shared.working(workspace=grant)
+    await shared.host.set_scope("ada", "conversation")
+    assert await work.port.workspace_grant() == grant
+    await shared.host.revoke_workspace(grant.id)
+    assert await work.port.workspace_grant() is None
+
+
 async def test_becoming_shared_keeps_both_holders_of_one_key(team, both):
     older, newer = [await turn.create(continuity_key="trip") for turn in both]
     await team.host.set_scope("ada", "shared")

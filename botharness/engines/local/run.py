@@ -156,8 +156,11 @@ class Run:
         return await self._writer.run(self._log.latest, self.session.session_id, kind, limit)
 
     async def workspace_grant(self) -> WorkspaceGrant | None:
-        grant = self.session.workspace
-        return grant if grant and grant in self._host.workspaces(self.session.bot, scope=self.session.scope) else None
+        if (grant := self.session.workspace) is None:
+            return None
+        # A run that began while its bot was shared names no scope, even after that has changed.
+        scope = self.session.scope or grant.conversation
+        return grant if grant in self._host.workspaces(self.session.bot, scope=scope) else None
 
     def emit(self, event: SubagentChanged | TokensUsed) -> None:
         self._host.emit(event)
