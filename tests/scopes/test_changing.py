@@ -2,7 +2,7 @@
 
 import pytest
 
-from botharness.tools import CreateAssignment, InboxRead, ListAssignments, Reply
+from botharness.tools import CreateAssignment, InboxRead, InspectAssignment, ListAssignments, Reply
 
 from ..operations.stage import problems
 from ..team import refused, texts
@@ -90,6 +90,47 @@ async def test_a_running_assignment_keeps_its_narrowed_grant_until_that_is_revok
     assert await work.port.workspace_grant() == grant
     await shared.host.revoke_workspace(grant.id)
     assert await work.port.workspace_grant() is None
+
+
+async def test_an_assignment_that_served_two_people_is_shown_to_neither(shared):
+    session = await shared.finished("My salary is 90k", continuity_key="pay")
+    kim = await shared.wake(sender="kim")
+    assert await kim.create("My salary is 40k", continuity_key="pay") == session
+    await kim.end()
+    await (await shared.assignment.turn()).complete()
+    await shared.heard()
+    await shared.host.set_scope("ada", "conversation")
+    for sender in ("sam", "kim"):
+        turn = await shared.wake(sender=sender)
+        assert (await turn.call(ListAssignments(history=True))).items == ()
+        with refused("not-found"):
+            await turn.call(InspectAssignment(session))
+        assert await turn.create(continuity_key="pay") != session
+    assert problems(shared.folder) == {}
+    await shared.host.set_scope("ada", "shared")
+    assert (await (await shared.orchestrator.turn()).call(InspectAssignment(session))).assignment.session_id == session
+
+
+async def test_an_assignment_that_has_work_of_two_people_finishes_each_for_its_own(shared):
+    work, kim = await shared.working(), await shared.wake(sender="kim")
+    await kim.request(work.session_id, "The fence too")
+    await kim.end()
+    await shared.host.set_scope("ada", "conversation")
+    await work.complete("Shed painted")
+    work = await shared.assignment.turn()
+    await work.ask()
+    await work.end()
+    await shared.pause()
+    turns = [await shared.orchestrator.turn() for _ in range(2)]
+    sams, kims = sorted(turns, key=lambda turn: texts(turn.items))
+    assert (texts(sams.items), sams.open_asks, kims.open_asks) == (["Shed painted"], (), kims.items)
+    assert (await sams.call(ListAssignments())).items == ()
+    await kims.answer(kims.items[0])
+    await kims.end()
+    work = await shared.assignment.turn()
+    assert work.scope == kims.scope
+    await work.complete("Fence painted")
+    assert texts(await shared.heard()) == ["Fence painted"] and problems(shared.folder) == {}
 
 
 async def test_becoming_shared_keeps_both_holders_of_one_key(team, both):

@@ -105,9 +105,8 @@ class Intent(Row, DeliveryModel):
         request, requester = events.item(events[self.request]), events[self.root or 0].actor
         module.witnesses.note_event(self.session, events[self.request])
         delivery = Delivery(self.public_id, Primitive(self.primitive), (request,), requester=requester)
-        self.store.effects.append(
-            module.snapshots.deliver(self.session, module.assignments[self.session].scope, delivery)
-        )
+        scope = module.scopes.of(self.bot, self.root)
+        self.store.effects.append(module.snapshots.deliver(self.session, scope, delivery))
 
     def settle_ask(self) -> None:
         self._fire_ask(ask.ACCEPT)

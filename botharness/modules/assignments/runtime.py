@@ -34,7 +34,7 @@ from ...values.wire import dumps
 from ..inbox.inbox import Inbox
 from ..registry.grants import Grants
 from ..registry.memories import Memories
-from ..registry.scopes import Scopes
+from ..registry.scopes import NO_SCOPE, Scopes
 from ..registry.sessions import Session, Sessions
 from ..registry.snapshots import Snapshots
 from ..registry.usage import Usage
@@ -65,7 +65,8 @@ class AssignmentCaller(ToolCaller):
     """An Assignment in the middle of a turn. All that it does is for the request that began that turn."""
 
     def __init__(self, assignment: Assignment, session: Session, tool: Tool[Any]) -> None:
-        super().__init__(assignment.module.kernel, session, assignment.scope, assignment.turn or 0, tool)
+        scope = assignment.module.scopes.of(assignment.bot, assignment.root)
+        super().__init__(assignment.module.kernel, session, scope, assignment.turn or 0, tool)
         self.assignment = assignment
 
     def owns(self, root: int | None) -> bool:
@@ -281,17 +282,27 @@ class Assignments(Module):
         return bool(self.inbox.next_for_slots(self.free_slots))
 
     def bot_rescoped(self, bot: int) -> None:
-        """Give each Assignment to the scope of its latest work. Of those that now share a key, the latest keeps it."""
+        """Give each Assignment to the scope of its work. Of those that now share a key, the latest keeps it."""
         rows = self.assignments.find("SELECT id FROM assignments WHERE active IN (0, 1) AND bot = ?", (bot,))
         rows.sort(key=lambda row: -row.id)
         held: set[tuple[int, str | None]] = set()
         for row in rows:
-            row.scope = self.scopes.of(bot, row.root)
+            row.scope = self._scope_of_all_work(row)
             while row.held_key and (row.scope, row.key) in held:
                 row.key = f"{(row.key or '')[: MAX_NAME_CHARS // 2]}@{row.public_id}"
             held.add((row.scope, row.held_key))
             if ask := self.asks.get(row.ask_id):
-                ask.scope = row.scope
+                ask.scope = self.scopes.of(bot, ask.root)
+
+    def _scope_of_all_work(self, assignment: Assignment) -> int:
+        """The scope of every request that it has had, if they have one. Its history and its log hold them all."""
+        if self.scopes.is_shared(assignment.bot):
+            return 0
+        roots = {root for (root,) in self.store.all("SELECT root FROM intents WHERE session = ?", (assignment.id,))}
+        if purpose := self.events.get(self.kernel[Sessions][assignment.id].purpose):
+            roots.add(purpose.root)
+        homes = {self.scopes.home(root) for root in (assignment.root, *roots)}
+        return homes.pop() if len(homes) == 1 else NO_SCOPE
 
     def bot_removed(self, actor: str, bot: Bot) -> None:
         sql = "SELECT id FROM assignments WHERE active IN (0, 1) AND bot = ? AND state <> 'stopped' ORDER BY +id"

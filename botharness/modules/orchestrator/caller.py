@@ -8,7 +8,7 @@ from attrs import evolve
 
 from ...errors import Refused
 from ...kernel.calls import Recorded, ToolCaller
-from ...kernel.events import Provenance
+from ...kernel.events import Kind, Provenance
 from ...kernel.ledger import LedgerEntry, fingerprint
 from ...tools import ChannelSend, Reply, SendAssignmentRequest, SendDm, StopAssignment, Tool
 from ...tools.messaging import Sent
@@ -53,6 +53,11 @@ class OrchestratorCaller(ToolCaller):
     def may_answer(self, ask: AskRow) -> bool:
         """Whether an ask is about its scope's work, or was passed on to that scope."""
         return self.owns(ask.root) or self._was_passed(ask.id)
+
+    def may_resume(self, session_id: str) -> bool:
+        """Whether this turn holds a notice from that Assignment, which then owes it work even if it has no scope."""
+        session = ids.number(ids.SESSION, session_id)
+        return any(item.session == session and self._events[item.event].kind == Kind.NOTICE for item in self.seen)
 
     def origin_of_answer(self, ask: AskRow, cause: str | None) -> Provenance:
         """Whose work an answer is. One to an ask that was passed on belongs to the work that asked."""

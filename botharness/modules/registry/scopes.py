@@ -10,6 +10,9 @@ from ...kernel.module import Module
 from ...values import ids
 from .conversations import Conversation, Conversations, Place
 
+NO_SCOPE = -1
+"""In place of a scope, for an Assignment that did the work of several while its bot was shared. None may see it."""
+
 
 def thread_of(home: int) -> str:
     """The thread of a DM between two bots in which they talk about the work of this home."""
