@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import socket
 import sys
@@ -88,6 +89,13 @@ async def test_a_chat_is_carried_on_later(tmp_path, engine):
     assert second.endswith("completed: Painted it 蓝色.\nada: Painted it 蓝色.\n")
     assert "sk-for-openai-alone" not in str([request.headers for request in server.requests])
     assert (tmp_path / ".botharness/.gitignore").read_text() == "*\n"
+
+
+async def test_the_bot_that_it_makes_is_shared(tmp_path):
+    async with ModelServer(painter) as server:
+        await piped(tmp_path, server, "/quit\n")
+    shown = CliRunner().invoke(main, ["status", "--profile", str(tmp_path / ".botharness"), "--json"])
+    assert [bot["scope"] for bot in json.loads(shown.stdout)["bots"]] == ["shared"]
 
 
 async def test_commands_stop_work_and_explain_their_mistakes(tmp_path):

@@ -36,6 +36,21 @@ async def test_what_is_sent_again_under_an_old_key_is_not_new(life):
     assert life.seen == []
 
 
+async def test_a_bot_stays_shared_until_its_owner_changes_that(life):
+    async def session_of(sender, text):
+        await life.host.send_dm("ada", text, sender=sender)
+        await life.harness.settle()
+        return life.given(text).turn.session_id
+
+    await life.host.add_bot("ada")
+    [old] = {await session_of(sender, f"Hello from {sender}") for sender in ("sam", "kim")}
+    assert await life.host.set_scope("ada", "conversation")
+    assert len({old, *[await session_of(sender, f"Again from {sender}") for sender in ("sam", "kim")]}) == 3
+    assert life.given("Again from kim").state == {}
+    await life.see_it_out()
+    assert await life.host.open_asks() == []
+
+
 async def test_a_provider_is_heard_as_it_was_before(life):
     desk = life.desks["desk"]
     await desk.say("Let me in now", id="again", chat="door", sender="mallory")

@@ -5,6 +5,9 @@ import asyncio
 import pytest
 
 from botharness import Host, LocalEngine
+from botharness.operations.backup import backup, restore
+from botharness.operations.prune import Retention, prune
+from botharness.testing.harness import Harness
 from botharness.tools import Reply
 
 from ..operations.stage import problems
@@ -69,6 +72,23 @@ async def test_bots_take_turns_and_each_serves_its_people_in_order(harness, cras
         await team.crash()
     rest = ["a1", "a2", "b0", "a3", "b1", "a4"]
     assert await served(team) == ([*rest, "a0"] if crashes else ["a0", *rest])
+
+
+async def test_the_queue_outlasts_a_prune_and_a_restore(harness, tmp_path):
+    team = await Team(harness).open(max_turns=1)
+    await (await team.wake(sender="kim")).end()
+    await team.advance(100)
+    for sender in ("sam", "kim", "lee"):
+        await team.send(sender=sender)
+    assert (await prune(team.host, Retention(older_than=10))).stories == 1
+    backup(team.folder, tmp_path / "backup")
+    restore(tmp_path / "backup", tmp_path / "restored")
+    async with Harness(tmp_path / "restored") as other:
+        copy = await Team(other).open(max_turns=1)
+        assert await copy.orchestrator.has_no_turn()
+        await copy.host.resume()
+        assert await served(copy) == ["kim", "lee", "sam"]
+        assert problems(copy.folder) == {}
 
 
 async def test_someone_who_keeps_writing_goes_behind_those_who_wait(harness):
