@@ -33,6 +33,7 @@ _HISTORY = {
     "tokens",
     "subagents",
     "chains",
+    "witnesses",
 }
 _FOR_DISPLAY = {
     *("at", "updated_at", "started_at", "ended_at", "turns", "report", "outcome", "reason", "policy_revision"),

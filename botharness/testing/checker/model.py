@@ -14,6 +14,7 @@ from ...kernel.module import Module
 from ...modules.applications.installed import checked_modules
 from .moves.assignments import AssignmentMoves
 from .moves.engine import EngineMoves
+from .moves.forgetting import ForgettingMoves
 from .moves.grants import GrantMoves
 from .moves.host import HostMoves
 from .moves.inbox import BOTS, InboxMoves
@@ -44,6 +45,7 @@ from .world import Oracle
 DRAIN_STEPS = 2000
 WANDER_STEPS = 12
 DRAWS = 30
+AFTER_FORGETTING = ("look", "crash", "throw", "report", "ask", "refuse", "break_off", "reply", "create", "drop")
 UNFORESEEN = "The moves and the oracles can follow whatever the kernel does."
 
 
@@ -57,6 +59,7 @@ class Model(
     MessagingMoves,
     MistakeMoves,
     ScopeMoves,
+    ForgettingMoves,
     OwnMoves,
     RuleBasedStateMachine,
 ):
@@ -119,6 +122,8 @@ class Model(
         """The steps that can be taken now: those of these moves, or of all."""
         gone = {self.db.names.get(id) for id in self.db.pruned}
         for name in names or self.moves:
+            if self.state.has_forgotten and not (self.moves[name].free or name in AFTER_FORGETTING):
+                continue
             steps = (f"{name} {option}".rstrip() for option in self.moves[name].options(self))
             yield from (step for step in steps if gone.isdisjoint(step.split())) if gone else steps
 

@@ -71,6 +71,7 @@ class State:
     batch: list[NamedJob] | None = None
     alarm: float | None = None
     host: str = "open"
+    has_forgotten: bool = False
     notes: dict[str, Any] = field(factory=dict)
     """For the moves of other areas and of subclasses. It is saved, restored and fingerprinted with the rest."""
 

@@ -72,10 +72,11 @@ class HostMoves(World):
     @move(weight=0.3)
     def look(self) -> None:
         """The application runs every query."""
-        ask_everything(self)
+        if not self.state.has_forgotten:
+            ask_everything(self)
 
     @move(weight=0.05)
-    def forget(self) -> None:
+    def empty_caches(self) -> None:
         """The store empties its caches."""
         self.kernel.store.forget()
 

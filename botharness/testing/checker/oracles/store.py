@@ -9,8 +9,8 @@ from ..steps import Violation, require
 from ..world import Oracle, World
 
 _READS = ("list_assignments", "inspect_assignment", "inbox_list", "channel_list", "read_artifact", "memory_read")
-_NOT_STATE = ("refused_work", "tokens", "subagents")
-"""The part of the audit trail that a turn's end reads, and counts that decide nothing."""
+_NOT_STATE = ("refused_work", "tokens", "subagents", "witnesses")
+"""The part of the audit trail that a turn's end reads, and records that decide nothing."""
 
 
 class StoreOracle(Oracle):
