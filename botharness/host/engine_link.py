@@ -40,13 +40,14 @@ class EngineLink(Reconciler):
         self.emit: Callable[[EngineEvent], None] = partial(self._writer.submit, self._router.feed)
         self._deferred: dict[type[DeferredCall], Callable[[Any], Awaitable[object]]] = {
             FileRead: lambda call: asyncio.to_thread(read_file, runner.folder, call),
-            LogRead: partial(read_log, engine),
+            LogRead: self._read_log,
             MemoryUse: memories.use,
         }
         self._runner = runner
         self._reader = reader
         self._memories = memories
         self._latest: dict[str, asyncio.Task[None]] = {}
+        self._erasure: asyncio.Task[None] | None = None
         runner.effects[Deliver] = lambda effect: self._in_order(effect.session.session_id, self.deliver, effect)
         runner.effects[Cancel] = lambda effect: self._in_order(effect.session_id, self._cancel, effect)
 
@@ -88,7 +89,7 @@ class EngineLink(Reconciler):
             )
 
     def in_order_of_all(self, session_ids: Collection[str], act: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
-        """Act once, after all the effects that these Sessions have so far, and before any later one."""
+        """Act once, after all the effects that these Sessions have so far, and before any later effect or log read."""
         before = [self._latest[id] for id in session_ids if id in self._latest]
 
         async def in_order() -> None:
@@ -101,7 +102,7 @@ class EngineLink(Reconciler):
                     if self._latest.get(id) is task:
                         del self._latest[id]
 
-        task = self._runner.spawn(in_order())
+        task = self._erasure = self._runner.spawn(in_order())
         self._latest.update(dict.fromkeys(session_ids, task))
         return task
 
@@ -125,6 +126,11 @@ class EngineLink(Reconciler):
         finally:
             if self._latest.get(session_id) is asyncio.current_task():
                 del self._latest[session_id]
+
+    async def _read_log(self, call: LogRead) -> object:
+        if self._erasure:
+            await asyncio.wait([self._erasure])
+        return await read_log(self._engine, call)
 
     async def _cancel(self, effect: Cancel) -> None:
         while not await self.cancel(effect):

@@ -169,13 +169,18 @@ class Events(Records[SourceEvent]):
         label: str | None = None,
         details: dict[str, Any] | None = None,
     ) -> SourceEvent:
-        """Store an event. With no `origin`, it begins a root and a chain of its own. Empty `details` are dropped."""
+        """Store an event. With no `origin`, it begins a root and a chain of its own. Empty `details` are dropped.
+
+        In a chain that was forgotten it is blank from the start.
+        """
         store = self.store
         id = store.next_id()
         cause, root, chain, hops = (
             (origin.cause, origin.root or id, origin.chain, origin.hops) if origin else (None, id, id, 0)
         )
         detail = json.dumps({k: v for k, v in details.items() if v}) if details and any(details.values()) else None
+        if origin and self[chain].is_blank:  # Such as the last words of a run that is being cut off.
+            actor, detail, text = Actor("", actor.kind), None, BLANK
         at = store.now()
         self._journal((at, "event", id, kind, None, label, bot, root))
         return self.insert(

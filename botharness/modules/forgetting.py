@@ -21,12 +21,14 @@ from ..machines.liveness import STOPPING
 from ..memory import MemoryRepository
 from ..values import ids
 from ..values.wire import converter, dumps
+from .assignments.assignment import Assignment
 from .assignments.forgetting import AssignmentForgetting
 from .assignments.runtime import Assignments
 from .messaging.posts import Post, Posts
 from .registry.conversations import Conversations, Place
 from .registry.memories import Memories
 from .registry.sessions import Sessions
+from .registry.usage import Usage
 
 _REMAINS = "forgetting"
 """The setting that holds the `Remains` of every `forget` that has yet to end."""
@@ -94,20 +96,17 @@ class Forgetting(Module):
 
     def rest_forgotten(self) -> None:
         """End the stops that wait for an engine. With none running, nothing of theirs can be."""
-        sessions, unfinished = (self.remains() or Remains()).sessions, self._assignments.unfinished()
-        for assignment in filter(None, map(self._assignments.assignments.get, sorted(sessions))):
+        unfinished = self._assignments.unfinished()
+        for assignment in self._assignments_in(self.remains() or Remains()):
             if assignment.state == STOPPING:
                 findings = dict.fromkeys(unfinished[assignment.public_id], Finding.UNKNOWN)
                 self._assignments.reconcile(self.kernel[Sessions][assignment.id], findings)
 
     def remove_forgotten(self) -> None:
-        """Delete the blank chains that nothing needs, and blank what was added to the others as their runs ended."""
+        """Delete the blank chains and Assignments that nothing needs."""
         remains, kernel = self.remains() or Remains(), self.kernel
-        for session in sorted(remains.sessions):
-            kernel[AssignmentForgetting].drop_requests(session)
+        self._erase_last_words(remains)
         skeletons = Skeletons(kernel, remains.chains)
-        self.events.blank(skeletons.events, ())
-        kernel.ledger.drop_roots(skeletons.events)
         if nodes := skeletons.nodes():
             # The journal's last line must stay, or it would give a number twice.
             place = kernel[Conversations].ensure(Place.SYSTEM, 0, HOST.id)
@@ -122,6 +121,23 @@ class Forgetting(Module):
         """Those of these attachments that no message names."""
         named = {id for id, _ in self.events.attachments()} if attachments else set()
         return tuple(id for id in attachments if id not in named)
+
+    def on_restart(self) -> None:
+        """A `forget` that was cut short may have left logs, from which no Session must go on."""
+        if (remains := self.remains()) and remains.sessions:
+            self.store.effects.append(self._erase(remains))
+
+    def _erase_last_words(self, remains: Remains) -> None:
+        """Erase what the Sessions added before they came to rest."""
+        kernel = self.kernel
+        kernel.ledger.drop_roots(self.events.in_chains(remains.chains))
+        kernel.journal.drop_details(_public(remains.sessions))
+        kernel[Usage].drop_labels(remains.sessions)
+        for assignment in self._assignments_in(remains):
+            kernel[AssignmentForgetting].drop_blank(assignment)
+
+    def _assignments_in(self, remains: Remains) -> list[Assignment]:
+        return list(filter(None, map(self._assignments.assignments.get, sorted(remains.sessions))))
 
     def _with_earlier(self, erasure: Erasure, is_known: bool) -> Remains | None:
         if (remains := self.remains()) is None and not is_known:

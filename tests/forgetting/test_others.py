@@ -1,6 +1,11 @@
 """Sessions that saw a forgotten person start afresh, and keep everyone else's unfinished work."""
 
-from botharness.tools import ChannelList, ChannelRead, ChannelSend, Reply, SendDm
+import asyncio
+
+import pytest
+
+from botharness import Refused
+from botharness.tools import ChannelList, ChannelRead, ChannelSend, InspectAssignment, ListAssignments, Reply, SendDm
 
 from ..team import kinds, refused, texts
 from .traces import NAME, SECRET, assert_gone
@@ -150,6 +155,101 @@ async def test_their_failed_answer_cannot_be_sent_again_and_the_ask_stays_open(t
     with refused("repair-closed"):
         await team.host.retry_repair(repair.id)
     assert [each.id for each in await team.host.open_asks()] == [ask.id]
+    assert_gone(team.folder)
+
+
+async def test_their_answer_goes_though_someone_else_sent_it_again(team):
+    ask = await team.waiting()
+    team.engine.refuse_next()
+    await team.host.answer(ask.id, SECRET, sender=NAME)
+    await team.heard()
+    await team.host.retry_repair((await team.host.repairs())[0].id, actor="operator")
+    await team.assignment.turn()
+
+    await team.host.forget(NAME)
+
+    assert_gone(team.folder)
+
+
+async def shared_assignment(team):
+    """The running turn, for her, of an Assignment that has finished some work for sam."""
+    await team.host.set_scope("ada", "shared")
+    id, turn = await team.finished(), await team.wake(SECRET, sender=NAME)
+    await turn.request(id, SECRET)
+    await turn.end()
+    return await team.assignment.turn()
+
+
+async def test_an_assignment_goes_with_the_last_of_those_whom_it_worked_for(team):
+    await shared_assignment(team)
+
+    assert (await team.host.forget(NAME)).assignments == 0
+    assert await team.heard() == []
+    assert (await team.host.forget("sam")).assignments == 1
+
+    assert await team.rows() == ()
+    assert_gone(team.folder, NAME, SECRET, "(forgotten)")
+
+
+async def test_what_an_assignment_says_before_it_is_cut_off_goes_too(team):
+    work = await shared_assignment(team)
+
+    at_once = team.host.forget(NAME), work.ask(f"Which {SECRET}?"), team.host.assignments("ada")
+    *_, listed = await asyncio.gather(*at_once)
+
+    assert listed.items[0].latest_report.state == "blocked" and SECRET not in str(listed)
+    assert await team.heard() == await team.host.open_asks() == []
+    assert_gone(team.folder)
+
+
+async def test_after_a_crash_no_session_goes_on_from_a_log_that_was_to_be_wiped(team):
+    work = await shared_assignment(team)
+    work.state["note"] = SECRET
+    await work.step()
+    await team.pause()
+    team.crash_after(commits=1)
+    with pytest.raises(Refused):
+        await team.host.forget(NAME)
+    await team.restart()
+
+    turn = await team.wake("More")
+    await turn.request(work.session_id)
+
+    assert (await team.assignment.turn()).state == {}
+
+
+async def test_a_log_that_is_yet_to_be_wiped_cannot_be_inspected(team):
+    work, turn, hold = await shared_assignment(team), await team.wake("More"), team.engine.hold_next()
+    await turn.request(work.session_id)
+    await hold.reached()
+    forgetting = asyncio.create_task(team.host.forget(NAME))
+    turn = await team.orchestrator.turn()
+
+    inspecting = asyncio.create_task(turn.call(InspectAssignment(work.session_id)))
+    await team.pause()
+    hold.release()
+    await forgetting
+
+    assert SECRET not in str(await inspecting)
+
+
+@pytest.mark.parametrize("way", ["listed", "asked"])
+async def test_an_orchestrator_that_saw_their_assignment_while_it_was_shared_is_wiped(team, way):
+    turn = await team.wake(SECRET, sender=NAME)
+    await turn.create(SECRET)
+    await turn.end()
+    work = await team.assignment.turn()
+    await work.report("blocked", SECRET, expects_reply=way == "asked")
+    await work.end()
+    await team.heard()
+    await team.host.set_scope("ada", "shared")
+    turn = await team.wake()
+    turn.state["saw"] = str(turn.open_asks or await turn.call(ListAssignments()))
+    await turn.end()
+    await team.host.set_scope("ada", "conversation")
+
+    await team.host.forget(NAME)
+
     assert_gone(team.folder)
 
 

@@ -6,11 +6,10 @@ and starts afresh: its run is cut off, which its Orchestrator hears of as it wou
 
 from collections.abc import Iterable
 
-from ...kernel.erasure import Erasure, Skeletons, listed
+from ...kernel.erasure import Erasure, Skeletons
 from ...kernel.events import Kind
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
-from ...kernel.retention import IN
 from ...machines.ask import DISMISS, RepairDecision
 from ...machines.delivery import DELIVERY, ENTERED, FAIL, PENDING, UNCERTAIN
 from ...machines.liveness import FENCED, STOPPED
@@ -37,8 +36,11 @@ class AssignmentForgetting(Module):
             intents = self._intents(assignment.id)
             erasure.sessions.add(assignment.id)
             erasure.scopes.add((assignment.bot, assignment.scope))
-            if all(self.events[intent.request].chain in erasure.chains for intent in intents):
+            erasure.events.update(self._repeats(intents, erasure))
+            chains = {self.events[intent.request].chain for intent in intents}
+            if all(chain in erasure.chains or self.events[chain].is_blank for chain in chains):
                 erasure.assignments.add(assignment.id)
+                erasure.chains |= chains  # Any others were left by those who were forgotten before.
 
     def forget(self, erasure: Erasure) -> None:
         for assignment in filter(None, map(self._runtime.assignments.get, sorted(erasure.sessions))):
@@ -48,12 +50,14 @@ class AssignmentForgetting(Module):
             if assignment.id in erasure.assignments:
                 assignment.fire("stop")
             else:
-                self.drop_requests(assignment.id)
+                self.drop_blank(assignment)
                 self._hand_back(assignment, erasure)
 
-    def drop_requests(self, session: int) -> None:
-        """Give up on a Session's unsent requests that are blank. An ask that one of them answered is open again."""
-        for intent in self._intents(session):
+    def drop_blank(self, assignment: Assignment) -> None:
+        """Give up on its ask and its unsent requests, if they are blank. An ask that one answered is open again."""
+        if (own := self._runtime.asks.get(assignment.ask_id)) and self.events[own.id].is_blank:
+            own.fire("withdraw")
+        for intent in self._intents(assignment.id):
             if not self.events[intent.request].is_blank:
                 continue
             if intent.state == PENDING:
@@ -84,24 +88,29 @@ class AssignmentForgetting(Module):
     def _intents(self, session: int) -> list[Intent]:
         return self._runtime.intents.find("SELECT id FROM intents WHERE session = ? ORDER BY id", (session,))
 
+    def _repeats(self, intents: list[Intent], erasure: Erasure) -> list[int]:
+        """The answers that repeat one of theirs, as the retry of a repair does under another's name."""
+        answers = [self.events[intent.request] for intent in intents if intent.answer_to]
+        theirs = {(answer.about, answer.text) for answer in answers if answer.id in erasure.events}
+        return [answer.id for answer in answers if (answer.about, answer.text) in theirs]
+
     def _hand_back(self, assignment: Assignment, erasure: Erasure) -> None:
         """Leave an Assignment to the latest of the others whom it works for."""
-        others = [i for i in self._intents(assignment.id) if self.events[i.request].chain not in erasure.chains]
-        latest, ask = others[-1], self._runtime.asks.get(assignment.ask_id)
-        if ask and self.events[ask.id].is_blank:
-            ask.fire("withdraw")
+        latest = [intent for intent in self._intents(assignment.id) if not self._is_forgotten(intent.request)][-1]
         if assignment.scope in erasure.conversations:
             assignment.key, assignment.scope = None, self._runtime.scopes.of(assignment.bot, latest.root)
         # News of it would go to the chain that it now works in, where nobody is left to hear it.
-        is_unheard = self.events[assignment.request].chain in erasure.chains and assignment.state not in FENCED
-        if is_unheard and assignment.active and latest.state == ENTERED and not self._has_concluded(latest, erasure):
+        is_unheard = self._is_forgotten(assignment.request) and assignment.state not in FENCED
+        if is_unheard and assignment.active and latest.state == ENTERED and not self._has_concluded(latest):
             assignment.notify(NoticeKind.INTERRUPTED, latest.request, _AFRESH)
 
-    def _has_concluded(self, intent: Intent, erasure: Erasure) -> bool:
+    def _is_forgotten(self, event: int) -> bool:
+        return self.events[self.events[event].chain].is_blank
+
+    def _has_concluded(self, intent: Intent) -> bool:
         """Whether the request has had its terminal report, or an ask that is still open."""
         sql = (
             "SELECT 1 FROM events WHERE id > ? AND session = ? AND kind = 'report' AND label IN ('completed', 'failed')"
-            f" AND NOT chain {IN} LIMIT 1"
+            " AND actor_id <> '' LIMIT 1"
         )
-        reported = self.store.all(sql, (intent.request, intent.session, listed(erasure.chains)))
-        return bool(reported or intent.assignment.ask_id)
+        return bool(self.store.all(sql, (intent.request, intent.session)) or intent.assignment.ask_id)

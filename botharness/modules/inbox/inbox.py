@@ -235,7 +235,8 @@ class Inbox(Module):
         doomed.delete("admissions", "event", doomed.events)
 
     def plan_forget(self, erasure: Erasure) -> None:
-        sql = f"SELECT bot, scope FROM admissions WHERE event {IN} AND NOT fresh"
+        # An Assignment's ask is shown among the open ones before it enters a turn.
+        sql = f"SELECT bot, scope FROM admissions WHERE event {IN} AND (NOT fresh OR session IS NOT NULL)"
         erasure.scopes.update(self.store.all(sql, (listed(erasure.events),)))
 
     def forget(self, erasure: Erasure) -> None:
@@ -265,8 +266,7 @@ class Inbox(Module):
         return policy.overridden(bot, source, event.conversation) or verdict or DEFAULTS[source]
 
     def _admission(self, bot: int, event: SourceEvent, source: Source, *, invited: bool) -> Admission | None:
-        is_forgotten = event.chain != event.id and self.events[event.chain].is_blank
-        if is_forgotten or (wake := self._wake(bot, event, source, invited=invited)) is None:
+        if event.is_blank or (wake := self._wake(bot, event, source, invited=invited)) is None:
             return None
         due_at = NOW if wake == Wake.IMMEDIATE else self.store.now() + DIGEST_SECONDS if wake == Wake.DIGEST else None
         # Another bot's message is the fruit of its work, and the root of this bot's.

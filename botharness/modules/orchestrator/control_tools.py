@@ -1,5 +1,7 @@
 """The Orchestrator's tools for Assignments and for its Inbox."""
 
+from collections.abc import Iterable
+
 from ...errors import Refused, invalid
 from ...kernel.calls import Recorded, handles
 from ...kernel.effects import FileRead, LogRead
@@ -72,12 +74,15 @@ class ControlTools(Module):
 
     @handles(ListAssignments)
     def list_assignments(self, caller: OrchestratorCaller, tool: ListAssignments) -> Page[AssignmentInfo]:
-        return self._directory.page(caller.bot_id, caller.scope, tool)
+        page = self._directory.page(caller.bot_id, caller.scope, tool)
+        self._witness(caller, page.items)
+        return page
 
     @handles(InspectAssignment)
     def inspect(self, caller: OrchestratorCaller, tool: InspectAssignment) -> LogRead:
         info = self._directory.info(self._assignments.owned(caller.bot_id, caller.scope, tool.session_id))
         before = None if tool.before is None else checked_offset(tool.before, "before")
+        self._witness(caller, [info])
         return LogRead(info, before, checked_int("limit", tool.limit, 1, MAX_LOG_EVENTS))
 
     @handles(StopAssignment)
@@ -116,3 +121,7 @@ class ControlTools(Module):
         else:
             admission.fire(_DECISIONS[tool.decision])
         return Decided(tool.id, admission.attention)
+
+    def _witness(self, caller: OrchestratorCaller, shown: Iterable[AssignmentInfo]) -> None:
+        sessions = [ids.number_in(info.session_id) for info in shown]
+        self._assignments.witnesses.note_assignments(caller.orchestrator.id, sessions)

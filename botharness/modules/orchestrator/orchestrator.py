@@ -13,6 +13,7 @@ from ...machines.host import STARTS_TURNS
 from ...machines.orchestrator import IDLE, ORCHESTRATOR, QUEUED, RETIRED, STARTING, OrchestratorModel, TurnRef
 from ...values import ids
 from ...values.items import Message
+from ..assignments.directory import Directory
 from ..inbox.admission import Admission
 from ..inbox.inputs import Input
 from ..registry.sessions import Session
@@ -150,6 +151,9 @@ class Orchestrator(Row, OrchestratorModel):
             self.session, self.expired = self.store.next_id(), False
             settings: dict[str, Any] = {"model": bot.model, "instructions": bot.instructions, "orchestrator": self.id}
             runtime.sessions.records.insert(Session(self.session, bot.id, Role.ORCHESTRATOR, has_memory, **settings))
+            # After a change of scope, it may have open asks that came to another Orchestrator.
+            for ask in runtime.kernel[Directory].asks_of_scope(self.bot, self.scope):
+                self._witness(ids.number_in(ask.id))
         posted = runtime.cross_posts.since(self.bot, self.scope, self.caught_up)
         delivery = self._claim(self.turn, Primitive.FOLLOWUP, input, posted)
         self.store.effects.append(runtime.snapshots.deliver(self.session or 0, self.scope, delivery))

@@ -1,5 +1,6 @@
 """What engines say that Sessions use: tokens and subagents. These are read models, and decide nothing."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from attrs import frozen
@@ -42,7 +43,10 @@ class Usage(Module):
         doomed.delete("subagents", "session", doomed.sessions)
 
     def forget(self, erasure: Erasure) -> None:
-        self.store.all(f"UPDATE subagents SET label = '' WHERE session {IN}", (listed(erasure.sessions),))
+        self.drop_labels(erasure.sessions)
+
+    def drop_labels(self, sessions: Iterable[int]) -> None:
+        self.store.all(f"UPDATE subagents SET label = '' WHERE session {IN}", (listed(sessions),))
 
     def add_tokens(self, session: int, root: int | None, used: TokensUsed) -> None:
         self.store.all(

@@ -6,11 +6,12 @@ from ...kernel.erasure import Erasure
 from ...kernel.events import IS_PERSON, SourceEvent
 from ...kernel.kernel import Kernel
 from ...kernel.module import Module
+from ...kernel.retention import Doomed
 
 # `witness` is the id of an Orchestrator, which stands for all its Sessions, or of an Assignment.
 SCHEMA = """
 CREATE TABLE witnesses (
-    person TEXT NOT NULL, witness INTEGER NOT NULL, PRIMARY KEY (person, witness)
+    person TEXT NOT NULL, witness INTEGER NOT NULL, PRIMARY KEY (witness, person)
 ) STRICT, WITHOUT ROWID;
 """
 
@@ -28,6 +29,7 @@ INSERT INTO witnesses (person, witness)
 """
 
 _NOTE = "INSERT OR IGNORE INTO witnesses (person, witness) VALUES (?, ?)"
+_PASS_ON = "INSERT OR IGNORE INTO witnesses (person, witness) SELECT person, ? FROM witnesses WHERE witness = ?"
 
 
 class Witnesses(Module):
@@ -50,6 +52,14 @@ class Witnesses(Module):
     def note_names(self, witness: int, people: Iterable[str]) -> None:
         for person in people:
             self._defer(_NOTE, (person, witness))
+
+    def note_assignments(self, witness: int, sessions: Iterable[int]) -> None:
+        """Note that it is shown something of these Assignments, which may tell of anyone whom they have seen."""
+        for session in sessions:
+            self._defer(_PASS_ON, (witness, session))
+
+    def prune(self, doomed: Doomed) -> None:
+        doomed.delete("witnesses", "witness", doomed.sessions)
 
     def plan_forget(self, erasure: Erasure) -> None:
         rows = self.store.all("SELECT witness FROM witnesses WHERE person = ?", (erasure.sender,))
