@@ -19,7 +19,7 @@ from ..modules.applications.installed import checked_modules
 from ..modules.assignments.assignment import GRACE_SECONDS
 from ..modules.assignments.runtime import Assignments
 from ..modules.inbox.policy import Policy, PolicyInForce
-from ..modules.orchestrator.runtime import MAX_TURNS, Orchestrators
+from ..modules.orchestrator.runtime import HIGHEST_MAX_TURNS, MAX_TURNS, Orchestrators
 from ..profile import Reader, open_kernel
 from ..store.lease import Lease
 from ..store.threads import to_its_end
@@ -41,7 +41,6 @@ def human(field: str, name: str) -> Actor:
 
 def optional_name(field: str, name: str | None) -> str | None:
     return None if name is None else checked_name(field, name)
-
 
 
 class Core:
@@ -83,7 +82,7 @@ class Core:
         `prepare_memory` is given each `Memory` before its first use, to add listeners that no call can miss.
         """
         path, clock = checked_path("folder", folder).absolute(), clock or SystemClock()
-        own, max_turns = checked_modules(modules), checked_int("max_turns", max_turns, 1, 100_000)
+        own, max_turns = checked_modules(modules), checked_int("max_turns", max_turns, 1, HIGHEST_MAX_TURNS)
         async with AsyncExitStack() as stack:
             stack.callback(Lease(path).close)
             kernel = await to_its_end(lambda: open_kernel(path / DATABASE, clock.now, own), lambda k: k.store.close())

@@ -16,13 +16,13 @@ from cattrs.gen import make_dict_structure_fn
 
 from ..errors import Refused
 from ..host.bot_commands import MAX_ASSIGNMENT_LIMIT
+from ..modules.orchestrator.runtime import HIGHEST_MAX_TURNS
 from ..values import ids
 from ..values.text import MAX_NAME_CHARS
 from .config import BotConfig, EngineConfig, ImportPath, Name, Port, ProviderConfig, ServeConfig, Variable
 from .mistakes import BARE_KEY, Key, hint, mistake, raise_all, unreadable
 
 MAX_FILE_BYTES = 4 << 20
-HIGHEST_MAX_TURNS = 100_000
 """The most that `Host.open` takes. It is checked here too, so that `--check` tells of it."""
 
 Hook = Callable[[Any, Any], Any]

@@ -133,6 +133,25 @@ async def test_an_assignment_that_has_work_of_two_people_finishes_each_for_its_o
     assert texts(await shared.heard()) == ["Fence painted"] and problems(shared.folder) == {}
 
 
+async def test_an_assignment_that_served_two_people_is_resumed_only_on_a_notice(shared):
+    session = await shared.finished()
+    kim = await shared.wake(sender="kim")
+    await kim.request(session, "The fence too")
+    await kim.end()
+    await shared.assignment.turn()
+    await shared.host.set_scope("ada", "conversation")
+    await shared.crash()
+    told = await shared.orchestrator.turn()
+    [notice] = told.items
+    await told.request(session, "Go on")
+    await told.end()
+    await (await shared.assignment.turn()).complete("Fence painted")
+    later = await shared.orchestrator.turn()
+    assert (later.session_id, later.items[0].root_id) == (told.session_id, kim.items[0].id)
+    with refused("not-found"):
+        await later.request(session, "What did Sam ask?", cause=notice.id)
+
+
 async def test_becoming_shared_keeps_both_holders_of_one_key(team, both):
     older, newer = [await turn.create(continuity_key="trip") for turn in both]
     await team.host.set_scope("ada", "shared")

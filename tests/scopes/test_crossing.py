@@ -87,6 +87,17 @@ async def test_a_message_about_something_else_passes_no_ask_on(team):
         await boss.answer(sam.items[0])
 
 
+async def test_a_post_in_a_channel_passes_an_ask_on_only_if_it_names_it(team):
+    await team.host.add_channel("general", bots=["ada"], humans=["sam", "lee"])
+    sam = await asking(team)
+    for cause, passed in ((None, ()), (sam.items[0].id, sam.items)):
+        await sam.call(ChannelSend("general", "Anyone?", cause=cause))
+        await team.host.post("general", "Yes", sender="lee", mentions=["ada"])
+        turn = await team.orchestrator.turn()
+        assert turn.open_asks == passed
+        await turn.end()
+
+
 @pytest.mark.parametrize("allow", [lambda draft: 1 / 0, lambda draft: "no", None])
 async def test_only_a_plain_yes_from_the_policy_lets_a_message_out(harness, allow):
     team = await Team(harness).open(policy=Policy(allow=allow))

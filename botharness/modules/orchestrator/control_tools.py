@@ -59,7 +59,8 @@ class ControlTools(Module):
     def request(self, caller: OrchestratorCaller, tool: SendAssignmentRequest) -> Recorded:
         ask = self._assignments.asks.get(ids.number(ids.EVENT, tool.answer_to))
         may_answer = ask and f"{ids.SESSION}{ask.session}" == tool.session_id and caller.may_answer(ask)
-        assignment = self._assignments.owned(caller.bot_id, None if may_answer else caller.scope, tool.session_id)
+        scope = None if may_answer or caller.may_resume(tool.session_id) else caller.scope
+        assignment = self._assignments.owned(caller.bot_id, scope, tool.session_id)
         if tool.answer_to is None:
             mode, origin = tool.mode or RequestMode.NEXT_TURN, caller.origin(tool.cause, assignment.id)
             intent = self._assignments.request(assignment, caller.actor, tool.text, mode, origin)

@@ -82,6 +82,6 @@ class MessageTools(Module):
         is_elsewhere = place.id != caller.scope and place.kind not in (Place.PEERS, Place.SYSTEM)
         if is_elsewhere and not self._inbox.scopes.is_shared(caller.bot_id):
             # An ask's text goes along with it, so the message must plainly be about that ask.
-            is_plain = cause is not None or len(caller.seen) == 1
+            is_plain = cause is not None or (len(caller.seen) == 1 and place.kind == Place.DM)
             self._cross_posts.add(message, self.events.get(message.cause) if is_plain else None)
         return Recorded(Sent(f"{ids.EVENT}{message.id}"), message.root)

@@ -34,7 +34,7 @@ from ..registry.witnesses import Witnesses
 from .caller import OrchestratorCaller
 from .orchestrator import Orchestrator
 
-MAX_TURNS = 256
+MAX_TURNS, HIGHEST_MAX_TURNS = 256, 100_000
 
 _ADDED = (
     "busy INTEGER NOT NULL DEFAULT 0",
@@ -117,7 +117,7 @@ class Orchestrators(Module):
         self.audit(actor, "abort_turn", bot)
 
     def renew_orchestrator(self, actor: str, bot: str) -> None:
-        self._renew(self.bots.named(bot).id)
+        self.orchestrators[self.bots.named(bot).id].fire("renew")
         self.audit(actor, "renew_orchestrator", bot)
 
     # From engines
@@ -204,6 +204,9 @@ class Orchestrators(Module):
     def is_running(self) -> bool:
         return bool(self.store.all("SELECT 1 FROM orchestrators WHERE busy LIMIT 1"))
 
+    def is_due(self) -> bool:
+        return bool(self.store.all(_HEAD))
+
     def bot_added(self, bot: int) -> None:
         self.orchestrators.insert(Orchestrator(id=bot, bot=bot))
 
@@ -215,7 +218,7 @@ class Orchestrators(Module):
         for orchestrator in self.busy():
             if orchestrator.bot == bot:
                 orchestrator.fire("restart")
-        self._renew(bot)
+        self.orchestrators[bot].fire("renew")
         scopes = self.inbox.scopes
         for item in self.inbox.unfinished(bot):
             if item.has_calls and not scopes.is_shared(bot):
@@ -261,11 +264,6 @@ class Orchestrators(Module):
             head.fire("dequeue")
             if head.place:
                 return
-
-    def _renew(self, bot: int) -> None:
-        first = self.orchestrators[bot]
-        first.fire("renew")
-        first.renewed = self.sessions.last_id()
 
 
 def _is_in(scopes: Scopes, item: Admission, root: int | None) -> bool:

@@ -125,12 +125,14 @@ def _of_effects(applied: AppliedJob, world: World) -> Comparisons:
         tools = effect.session.tools
         yield "A Session's tools", {*tools} - own.keys(), views.tools_of(world, db, session) - own.keys()
         frozen = [row.text for row in db.personas if row.session == session.id]
+        intent = session.purpose and db.intents[number(effect.delivery.id)]
+        seat = seat_for(db, session.bot, intent.root) if intent else seat_of(db, session)
         snapshot = Snapshot(
             session_id=f"s{session.id}",
             bot=db.bots[session.bot].name,
             role=session.role,
             tools=tools,
-            scope=ids.public("c", seat_of(db, session).scope or None),
+            scope=ids.public("c", seat.scope or None),
             instructions=session.instructions,
             persona=frozen[0] if frozen and session.has_persona else None,
             model=session.model,

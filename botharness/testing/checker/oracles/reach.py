@@ -30,7 +30,9 @@ def seat_for(db: DatabaseState, bot: int, root: int | None) -> Seat:
 
 
 def seat_of(db: DatabaseState, session: Any) -> Seat:
-    return Seat(session.bot, (db.assignments.get(session.id) or db.orchestrators[session.orchestrator]).scope)
+    if assignment := db.assignments.get(session.id):
+        return seat_for(db, session.bot, assignment.root)
+    return Seat(session.bot, db.orchestrators[session.orchestrator].scope)
 
 
 def may_read(db: DatabaseState, seat: Seat, place: Any) -> bool:

@@ -94,7 +94,10 @@ def _of_orchestrator(applied: AppliedJob, world: World, session: Any) -> Reasons
     item: Any = named and db.admission(bot, named)
     target, ask = db.find("assignments", "s", given.get("session_id")), db.find("asks", "e", given.get("answer_to"))
     is_asked = ask and (seat_for(db, bot, ask.root) == seat or (ask.id, seat) in world.oracle(ScopesOracle).passed)
-    is_known = _bot_of(target) == bot and (target.scope == seat.scope or (is_asked and ask.session == target.id))
+    is_known = _bot_of(target) == bot and bool(target.scope == seat.scope or (is_asked and ask.session == target.id))
+    if target and name == "send_assignment_request":
+        held = world.oracle(TurnsOracle).open[seat].seen(db)
+        is_known |= any(row.session == target.id and db.events[row.event].kind == "notice" for row in held)
     if "session_id" in given and not is_known:
         yield "not-found"
         return

@@ -37,10 +37,11 @@ class ScopesOracle(Oracle):
         if job.work == "pruning.remove":
             gone = applied.before.cross_posts.keys() & db.pruned
             self.posted = {seat: [id for id in ids if id not in gone] for seat, ids in self.posted.items()}
-        moved = db.rows("assignments") if job.work == "kernel.set_scope" else applied.added("assignments")
-        for row in moved:
-            is_right = (row.bot, row.scope) == seat_for(db, row.bot, row.root) or row.bot not in _rescoped(applied, row)
-            require(is_right, 13, f"s{row.id} is in the scope c{row.scope}.")
+        rescoped = [bot.id for _, bot in applied.changed("bots")] if job.work == "kernel.set_scope" else []
+        for row in (*applied.added("assignments"), *(row for row in db.rows("assignments") if row.bot in rescoped)):
+            roots = [each.root for each in db.rows("intents") if each.session == row.id]
+            seats = {seat_for(db, row.bot, root) for root in (row.root, *roots)}
+            require(row.scope == (seats.pop().scope if len(seats) == 1 else -1), 13, f"s{row.id} is in c{row.scope}.")
         if job.session_id and job.awaited and not applied.code:
             seat = seat_of(db, db.sessions[number(job.session_id)])
             self._judge_result(applied, seat)
@@ -62,7 +63,8 @@ class ScopesOracle(Oracle):
                 self.posted.setdefault(there, []).append(message.id)
                 held = db.orchestrators[db.sessions[number(applied.job.session_id or "")].orchestrator].holds.split()
                 seen = [id for id in held if db.admissions[int(id)].state != "delivering"]
-                if message.cause in db.asks and (given.get("cause") or applied.action == "reply" or len(seen) == 1):
+                is_alone = len(seen) == 1 and db.conversations[there.scope].kind == "dm"
+                if message.cause in db.asks and (given.get("cause") or applied.action == "reply" or is_alone):
                     self.passed.append((message.cause, there))
 
     def _judge_delivery(self, db: DatabaseState, session: Any, delivery: Delivery) -> None:
@@ -87,19 +89,14 @@ class ScopesOracle(Oracle):
             _require_own(db, seat, result, is_read=applied.action == "channel_read")
 
 
-def _rescoped(applied: AppliedJob, row: Any) -> list[int]:
-    """The bots whose Assignments this job has placed in their scopes."""
-    return [bot.id for _, bot in applied.changed("bots")] if applied.job.work == "kernel.set_scope" else [row.bot]
-
-
 def _require_own(db: DatabaseState, seat: Seat, shown: object, *, is_read: bool) -> None:
     """Require that all the marks in what a scope is shown are its own, or those of a Channel that it reads."""
     for event_id, session_id in () if is_shared(db, seat.bot) else _MARKS.findall(repr(shown)):
-        event = db.events.get(int(event_id or 0))
-        work = db.assignments.get(int(session_id or 0) or (event and event.session))
-        if work and (work.bot, work.scope) == seat:
-            continue  # It may hold others' work from when its bot was shared.
-        home = event and home_of(db, event.id if event.actor_kind == "bot" else event.root)
+        if session_id:
+            home = db.assignments[int(session_id)].scope
+        else:
+            event = db.events[int(event_id)]
+            home = home_of(db, event.id if (event.kind, event.actor_kind) == ("message", "bot") else event.root)
         place = db.conversations.get(home)
         is_open = is_read and place and place.kind == "channel" and may_read(db, seat, place)
         require(home == seat.scope or is_open, 13, f"The scope c{seat.scope} was shown {event_id or session_id}.")
