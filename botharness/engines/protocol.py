@@ -267,6 +267,9 @@ class Engine(Protocol):
         """Cancel every run at once, emitting its end, and release everything. `start` may follow."""
 
 
+NO_FORGETTING = "The engine's logs of the Sessions listed, as it has no `forget`."
+
+
 @runtime_checkable
 class ForgetfulEngine(Protocol):
     """What an engine adds so that `host.forget` reaches its logs. Without it, they are reported as out of reach."""

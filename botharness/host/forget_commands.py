@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from ..engines.protocol import ForgetfulEngine
+from ..engines.protocol import NO_FORGETTING, ForgetfulEngine
 from ..errors import invalid
 from ..kernel.kernel import APPLICATION, DATABASE
 from ..memory import Memory, MemoryRepository
@@ -25,7 +25,6 @@ _ALWAYS = (
     "What chat providers and model providers have kept.",
     "Other people's own words about them, and what bots wrote in other people's work.",
 )
-_NO_ERASING = "The engine's logs of the Sessions listed, as it has no `forget`."
 
 
 class ForgetCommands(Core):
@@ -84,7 +83,7 @@ async def foresee(
 
 
 def _reported(counts: Forgotten, engine: ForgetfulEngine | None) -> Forgotten:
-    of_engine = () if not counts.sessions else engine.unreached if engine else (_NO_ERASING,)
+    of_engine = () if not counts.sessions else engine.unreached if engine else (NO_FORGETTING,)
     return evolve(counts, unreached=(*_ALWAYS, *of_engine, *counts.unreached))
 
 

@@ -6,7 +6,19 @@ from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import Any, cast
 
-from ..engines.protocol import Delivery, Engine, EngineEvent, EngineHost, Finding, NotAccepted, Role, Snapshot, ToolCall
+from ..engines.protocol import (
+    NO_FORGETTING,
+    Delivery,
+    Engine,
+    EngineEvent,
+    EngineHost,
+    Finding,
+    ForgetfulEngine,
+    NotAccepted,
+    Role,
+    Snapshot,
+    ToolCall,
+)
 from ..values.sessions import LogEntry
 
 _Fault = Callable[[Snapshot, Delivery], Awaitable[None]]
@@ -91,6 +103,18 @@ class FaultyEngine:
 
     async def close(self) -> None:
         await self.inner.close()
+
+    @property
+    def unreached(self) -> tuple[str, ...]:
+        return self.inner.unreached if isinstance(self.inner, ForgetfulEngine) else (NO_FORGETTING,)
+
+    async def forget(self, session_ids: Collection[str], spared: Collection[str]) -> None:
+        if isinstance(self.inner, ForgetfulEngine):
+            await self.inner.forget(session_ids, spared)
+
+    async def scrub(self) -> None:
+        if isinstance(self.inner, ForgetfulEngine):
+            await self.inner.scrub()
 
     async def _hold(self, hold: Hold, accepted: bool, session: Snapshot, delivery: Delivery) -> None:
         if not accepted:

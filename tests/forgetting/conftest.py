@@ -1,8 +1,6 @@
-"""Fixtures for forgetting: a `team` whose engine can forget, and one that is also behind a provider."""
+"""Fixtures for forgetting: a `team` that is behind a provider."""
 
 import pytest
-
-from botharness.testing.faulty_engine import FaultyEngine
 
 pytest.register_assert_rewrite("tests.forgetting.traces")
 
@@ -24,11 +22,3 @@ async def office(harness, desk):
         await host.connect(desk, bot="ada")
 
     return await Team(harness).open(prepare=connect)
-
-
-@pytest.fixture(autouse=True)
-def _forgetful_harness(monkeypatch):
-    """Let the harness's engine pass `forget` on to the one that it wraps."""
-    for name in "forget", "scrub", "unreached":
-        forwarded = property(lambda engine, name=name: getattr(engine.inner, name))
-        monkeypatch.setattr(FaultyEngine, name, getattr(FaultyEngine, name, forwarded), raising=False)
