@@ -14,10 +14,14 @@ from attrs import Factory, define
 from ..store.store import Store
 from ..values import ids
 from ..values.wire import dumps
+from .journal import APPLICATION, AuditEntry
 from .retention import IN
 
 if TYPE_CHECKING:
     from .kernel import Kernel
+
+_MEMBERSHIP = ("add_to_channel", "leave_channel")
+"""The actions whose audit lines read `channel: member, member`."""
 
 
 def salted(store: Store, *parts: object) -> bytes:
@@ -84,7 +88,8 @@ class Erasure:
         self.is_known |= bool(self.conversations or self.witnesses)
         if not self.is_known and kernel.bots.find(sender):
             self.names.clear()  # Those lines are about the bot.
-        self.is_known |= bool(kernel.journal.naming(sender, self.names, self.is_named_in))
+        lines = kernel.journal.naming(sender, self.names)
+        self.is_known |= any(map(self._shows_a_person, lines))
 
     @property
     def remains(self) -> Remains:
@@ -104,15 +109,37 @@ class Erasure:
     def carry_out(self) -> None:
         """Blank their events, and have every module erase its part, in the open transaction."""
         kernel = self._kernel
+        kernel.store.flush()
+        changes = kernel.store.connection.total_changes()
         kernel.events.blank(self.events, self.conversations)
         for module in reversed(kernel.modules):
             module.forget(self)
+        kernel.store.flush()
+        # An application's module may have erased something that it did not plan.
+        self.is_known |= kernel.store.connection.total_changes() != changes
+        if not self.is_known:
+            return
         kernel.ledger.drop_roots(self.events)
         refused = [self.sender, *(f"{ids.SESSION}{session}" for session in self.sessions)]
         kernel.journal.drop_details(refused)
-        for entry in kernel.journal.naming(self.sender, self.names, self.is_named_in):
+        for entry in kernel.journal.naming(self.sender, self.names):
             actor = self.alias if entry.actor == self.sender else entry.actor
-            kernel.journal.rewrite(entry.seq, actor, self.without_names(entry.detail))
+            kernel.journal.rewrite(entry.seq, actor, self._detail_without_names(entry))
+
+    def _detail_without_names(self, line: AuditEntry) -> str:
+        if line.code is None and line.action in _MEMBERSHIP and self.names:
+            return re.sub(rf"(?<=[:,] ){re.escape(self.sender)}(?=, |$)", self.alias, line.detail)
+        return self.without_names(line.detail)
+
+    def _shows_a_person(self, line: AuditEntry) -> bool:
+        """Whether an audit line has the sender as a person, and not as a word such as a folder's or Channel's name."""
+        if line.actor == self.sender != APPLICATION:
+            return True
+        if self._detail_without_names(line) == line.detail:
+            return False
+        if line.code is not None:
+            return repr(self.sender) in line.detail
+        return line.action in _MEMBERSHIP or any(name in line.detail for name in self.names - {self.sender})
 
 
 class Skeletons:

@@ -1,6 +1,6 @@
 """The journal and the audit trail: what was stored, what moved, and who changed or was refused what."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,6 +29,8 @@ CREATE TABLE audit (
     code TEXT, detail TEXT NOT NULL
 ) STRICT;
 """
+
+APPLICATION = "application"
 
 
 class JournalRow(NamedTuple):
@@ -157,14 +159,14 @@ class Journal:
         sql = "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE code IS NOT NULL AND at < ? LIMIT ?)"
         return self._store.writes(sql, (before, limit))
 
-    def naming(self, actor: str, names: Collection[str], is_named_in: Callable[[str], bool]) -> list[AuditEntry]:
-        """The audit lines by an actor, and those that hold one of these names where `is_named_in` agrees."""
+    def naming(self, actor: str, names: Collection[str]) -> list[AuditEntry]:
+        """The audit lines by an actor, and those that hold one of these names, even as part of a word."""
         rows = self._store.all(
             "SELECT seq, at, actor, action, code, detail FROM audit"
             " WHERE actor = ? OR EXISTS (SELECT 1 FROM json_each(?) WHERE instr(detail, value))",
             (actor, dumps(list(names))),
         )
-        return [entry for entry in starmap(AuditEntry, rows) if entry.actor == actor or is_named_in(entry.detail)]
+        return list(starmap(AuditEntry, rows))
 
     def rewrite(self, seq: int, actor: str, detail: str) -> None:
         self._store.all("UPDATE audit SET actor = ?, detail = ? WHERE seq = ?", (actor, detail, seq))

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 M = TypeVar("M", bound=Module)
 
 DATABASE = "botharness.db"
-APPLICATION = "application"
+APPLICATION = journal.APPLICATION
 """The actor of a change when the caller names none."""
 
 _SCHEMA = "".join(part.SCHEMA for part in (store, journal, events, bots, timers, ledger))

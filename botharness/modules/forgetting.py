@@ -76,20 +76,15 @@ class Forgetting(Module):
     def preview(self, sender: str) -> tuple[Forgotten, Leftovers | None]:
         """What `begin_forget` would return. It only reads."""
         erasure = Erasure(self.kernel, sender)
-        return self._outlook(erasure, self._with_earlier(erasure, erasure.is_known))
+        return self._outlook(erasure, self._with_earlier(erasure))
 
     def begin_forget(self, actor: str, sender: str) -> tuple[Forgotten, Leftovers | None]:
         """Returns the counts so far, and what is to go from outside the database, or None if there is nothing to do."""
         erasure, store = Erasure(self.kernel, sender), self.store
-        store.flush()
-        changes = store.connection.total_changes()
         erasure.carry_out()
-        store.flush()
-        # An application's module may have erased something that it did not plan.
-        is_known = erasure.is_known or store.connection.total_changes() != changes
-        if is_known:
+        if erasure.is_known:
             self.audit(erasure.alias if actor == sender else actor, "forget", erasure.alias)
-        if remains := self._with_earlier(erasure, is_known):
+        if remains := self._with_earlier(erasure):
             self._store(remains)
             store.effects.append(self._erase(remains))
         return self._outlook(erasure, remains)
@@ -139,8 +134,8 @@ class Forgetting(Module):
     def _assignments_in(self, remains: Remains) -> list[Assignment]:
         return list(filter(None, map(self._assignments.assignments.get, sorted(remains.sessions))))
 
-    def _with_earlier(self, erasure: Erasure, is_known: bool) -> Remains | None:
-        if (remains := self.remains()) is None and not is_known:
+    def _with_earlier(self, erasure: Erasure) -> Remains | None:
+        if (remains := self.remains()) is None and not erasure.is_known:
             return None
         (remains := remains or Remains()).add(erasure.remains)
         return remains

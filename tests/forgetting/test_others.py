@@ -254,7 +254,7 @@ async def test_an_orchestrator_that_saw_their_assignment_while_it_was_shared_is_
 
 
 async def test_a_name_is_not_taken_for_part_of_another(team):
-    others = ["samuel", "sam.smith", "sam@example.org", "uncle-sam"]
+    others = ["samuel", "sam.smith", "sam@example.org", "uncle-sam", "sam smith", "uncle sam"]
     await team.host.add_channel("general", humans=[*others, "sam"])
 
     await team.host.forget("sam")

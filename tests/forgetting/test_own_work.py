@@ -41,9 +41,13 @@ async def test_finished_work_goes_and_other_peoples_stays(harness, scope):
 async def test_an_unknown_sender_changes_nothing(team):
     await team.finished()
     await team.host.renew_orchestrator("ada")
+    await team.host.add_channel("general", humans=["sam smith"])
+    await team.host.set_scope("ada", "shared")
+    with refused("not-found"):
+        await team.host.stop_assignment("s999")
     before = await team.host.audit(), await team.journal()
 
-    for sender in "nobody", "ada", "desk:sam":
+    for sender in "nobody", "ada", "desk:sam", "general", "smith", "shared", "application", "Assignment":
         assert await team.host.forget(sender) == await team.host.forget(sender, dry_run=True) == Forgotten()
 
     assert (await team.host.audit(), await team.journal()) == before
@@ -207,3 +211,12 @@ async def test_a_watcher_misses_nothing_that_follows(harness):
 
     said = [line.item.text for line in await team.journal() if line.seq > last and hasattr(line, "item")]
     assert said == ["A person was forgotten.", "Hello"]
+
+
+async def test_someone_whom_only_the_audit_trail_knows_is_forgotten(team):
+    await team.host.add_channel("general", humans=[NAME, "bob"])
+    await team.host.leave_channel("general", humans=[NAME])
+
+    await team.host.forget(NAME)
+
+    assert_gone(team.folder)
