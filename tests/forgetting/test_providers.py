@@ -81,3 +81,12 @@ async def test_a_namesake_on_a_provider_is_someone_else(office, desk):
 
     assert texts(await office.heard()) == ["From the desk"]
     assert "desk: sender sam" in [line.detail for line in await office.host.audit()]
+
+
+async def test_the_list_that_allowed_them_is_reported(office):
+    await office.host.allow("desk", sender=NAME)
+
+    gone = await office.host.forget(f"desk:{NAME}")
+
+    assert any("allow_senders" in place for place in gone.unreached)
+    assert_gone(office.folder)

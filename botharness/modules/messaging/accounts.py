@@ -155,6 +155,12 @@ class Accounts(Module):
             erasure.names.add(f"{account.name}: sender {id}")
             sql = "SELECT 1 FROM strangers WHERE account = ? AND sender = ?"
             erasure.is_known |= bool(self.store.all(sql, (account.id, id)))
+            if self.store.all("SELECT 1 FROM allowed WHERE (account, kind, id) = (?, 'sender', ?)", (account.id, id)):
+                erasure.is_known = True
+                erasure.unreached.append(
+                    f"Your own list of the senders that {account.name} allows, such as `allow_senders` in serve's file."
+                    " They go unheard until it allows them again, which stores their id anew."
+                )
         for chat in self._own_chats(erasure):
             erasure.names.add(f"{self[chat.owner].name}: chat {chat.name}")
 
