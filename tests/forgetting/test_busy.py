@@ -97,6 +97,15 @@ async def test_the_command_says_what_went_and_what_is_out_of_reach(team):
     assert "Removed 1 message (1 Source Event in all), 1 conversation" in ran.output and "- Backups" in ran.output
 
 
+async def test_the_command_says_that_it_knows_nobody_by_a_mistyped_name(team):
+    await team.send(SECRET, sender=NAME)
+    await team.close()
+
+    ran = await asyncio.to_thread(CliRunner().invoke, main, ["forget", NAME.title(), "--profile", str(team.folder)])
+
+    assert ran.exit_code == 0 and ran.output.startswith("Nobody is known by that name.")
+
+
 async def test_an_engine_that_fails_leaves_the_forget_to_be_repeated(team, monkeypatch):
     async def fail(*_):
         raise OSError("no room")

@@ -16,6 +16,9 @@ def forget(run: Invocation, sender: str, dry_run: bool) -> None:
 
 
 def _shown(gone: Forgotten, dry_run: bool) -> Shown:
+    if gone == Forgotten():
+        yield text("Nobody is known by that name. Someone who writes through a provider is ACCOUNT:ID.", "yellow")
+        return
     remove, wipe = ("Would remove", "Would wipe") if dry_run else ("Removed", "Wiped")
     yield text(
         f"{remove} {counted(gone.messages, 'message')} ({counted(gone.events, 'Source Event')} in all), "
