@@ -1,10 +1,15 @@
-"""People are forgotten at random moments of a random day, in which bots read, share Assignments and crash."""
+"""People are forgotten at random moments of a random day, in which bots read, share Assignments and crash.
+
+The seed fixes the day, and the choices that agents make about each message. Turns that overlap may still commit in
+either order, and what is asserted holds for any.
+"""
 
 import asyncio
 import logging
 import os
 import random
 from contextlib import suppress
+from functools import cache
 
 import pytest
 
@@ -18,10 +23,15 @@ SEEDS = range(int(os.environ.get("FORGET_SEEDS", "4")))
 PEOPLE = ("zelda", "yorick", "xerxes")
 
 
-def agents(chance, clock):
+def agents(seed, clock):
     """Both keep all that they see in their state, and quote a person only in that person's own work."""
 
-    async def linger(turn):
+    @cache
+    def chance_for(role, text):
+        """Each has a generator of its own, so that the order in which turns run does not change what others draw."""
+        return random.Random(f"{seed} {role} {text}")
+
+    async def linger(chance):
         if chance.random() < 0.3:
             await wait(clock, chance.uniform(0, 3))
 
@@ -29,6 +39,7 @@ def agents(chance, clock):
         seen = turn.state.setdefault("seen", [])
         seen.append(repr((turn.items, turn.open_asks)))
         for item in turn.items:
+            chance = chance_for(type(item).__name__, item.text)
             listed = await turn.call(tools.ListAssignments(history=True))
             some = chance.choice(listed.items).session_id if listed.items else "s1"
             calls = [tools.Reply(item.id, item.text), tools.ChannelRead("general"), tools.ChannelList()]
@@ -43,13 +54,13 @@ def agents(chance, clock):
             for call in chance.sample(calls, 2):
                 with suppress(Refused):
                     seen.append(repr((listed, await turn.call(call))))
-        await linger(turn)
+        await linger(chance_for("turn", tuple(item.text for item in turn.items)))
 
     async def assignment(turn):
         turn.state["seen"] = repr((turn.state, turn.items, await turn.call(tools.ChannelRead()), await turn.step()))[
             -5000:
         ]
-        await linger(turn)
+        await linger(chance := chance_for("assignment", turn.purpose))
         asks, request = chance.random() < 0.4, turn.items[-1]
         summary = "Done" if request.answer_to else request.text
         await turn.call(tools.ReportToOrchestrator("blocked" if asks else "completed", summary, expects_reply=asks))
@@ -60,13 +71,13 @@ def agents(chance, clock):
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_nothing_of_a_person_is_left_whenever_they_are_forgotten(harness, seed, caplog):
     chance = random.Random(seed)
-    await harness.open(**agents(chance, harness.clock))
+    await harness.open(**agents(seed, harness.clock))
     for bot in "ada", "cal":
         await harness.host.add_bot(bot, scope=chance.choice(["shared", "conversation"]))
 
-    for _ in range(60):
+    for step in range(60):
         host, person, dice = harness.host, chance.choice(PEOPLE), chance.random()
-        text = f"{person} says so"
+        text = f"{person} says {step}"
         if dice < 0.3:
             await host.send_dm("ada", text, sender=person)
         elif dice < 0.5:
