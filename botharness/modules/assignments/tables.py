@@ -109,8 +109,9 @@ INVARIANTS = (
               "SELECT 'e' || k.id FROM asks k CROSS JOIN assignments a ON a.id = k.session LEFT JOIN"
               f" (SELECT session, max(id) AS id FROM events WHERE {_CONCLUDES} GROUP BY session) last"
               f" ON last.session = k.session WHERE k.state <> 'answered' AND (k.state IN {_UNSETTLED})"
-              " = (last.id > k.id OR a.state IN ('stopping', 'stopped')"
-              " OR (SELECT actor_id FROM events WHERE id = k.id) = '')", 2),
+              " = (last.id > k.id OR a.state IN ('stopping', 'stopped'))"
+              # A forgotten ask is withdrawn once its Session is at rest.
+              " AND (SELECT actor_id FROM events WHERE id = k.id) IS NOT ''", 2),
     Invariant("was sent after its Session was stopped",
               "SELECT 'd' || i.id FROM journal sent CROSS JOIN intents i ON i.id = sent.subject JOIN"
               " (SELECT subject, min(seq) AS seq FROM journal WHERE machine = 'liveness' AND trigger = 'stop'"
