@@ -2,7 +2,9 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.team")
+pytest.register_assert_rewrite(
+    "tests.team", "tests.forgetting.traces", "tests.generation_1.kept", "tests.generation_1.doomed", "tests.scopes.nosy"
+)
 
 from botharness.testing.fixtures import harness  # noqa: E402, F401
 

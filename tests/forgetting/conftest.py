@@ -2,10 +2,8 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.forgetting.traces")
-
-from ..messaging.desk import Desk  # noqa: E402
-from ..team import Team  # noqa: E402
+from ..messaging.desk import Desk
+from ..team import Team
 
 
 @pytest.fixture

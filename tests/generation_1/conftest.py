@@ -2,9 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.generation_1.kept", "tests.generation_1.doomed")
-
-from . import doomed, kept  # noqa: E402
+from . import doomed, kept
 
 
 @pytest.fixture(scope="session")

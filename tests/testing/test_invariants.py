@@ -47,6 +47,7 @@ DAMAGE = [
     "UPDATE admissions SET state = 'needs-repair'",
     "INSERT INTO calls (owner, kept, id, digest, tool, arguments, result) SELECT id, 0, 1, x'00', '', '', ''"
     " FROM admissions; UPDATE admissions SET state = 'handled'",
+    "UPDATE admissions SET scope = 7",
     "UPDATE outbox SET state = 'backoff'",
     "UPDATE assignments SET held_key = NULL",
     "UPDATE asks SET unsettled = 0",
