@@ -171,6 +171,16 @@ def _giving_any_item(real: Any) -> Any:
     return given
 
 
+def _finding_any_key(column: str) -> Callable[[Any], Any]:
+    def wrap(real: Any) -> Any:
+        def query(store: Store, sql: str, args: Any = ()) -> Any:
+            return real(store, sql.replace(f"{column} = ?", "? IS NOT NULL") if "held_key = ?" in sql else sql, args)
+
+        return query
+
+    return wrap
+
+
 SEEDED = (
     Mutant("the ask is cleared when its answer is scheduled", AskRow, "note_response", _settling_at_once),
     Mutant("an idle wake skips the limit", Assignment, "fire", _skipping_the_limit("next_turn", "next_step")),
@@ -193,6 +203,8 @@ SEEDED = (
     Mutant("a cross-post is not shown", CrossPosts, "add", _returning(None)),
     Mutant("every scope has the same Memory folder", Memories, "folder_name", _returning("all")),
     Mutant("a change of scope shows each the others' calls", Ledger, "narrow", _returning(None)),
+    Mutant("a key reuses another bot's Session", Store, "all", _finding_any_key("bot")),
+    Mutant("a key reuses another scope's Session", Store, "all", _finding_any_key("scope")),
     Mutant("pruning keeps nothing for open work", PrunePlan, "keep", _returning(None)),
     Mutant("talk between bots has no limit", Chains, "charge_message", _returning(None)),
     Mutant("a chain's requests have no budget", Chains, "charge_request", _returning(None)),

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from botharness.testing.checker import Model, Scope, explore, sample
-from botharness.testing.checker.checks import QUICK_RUNS, QUICK_STEPS, first_failure, stored_traces
+from botharness.testing.checker.checks import QUICK_STEPS, first_failure, stored_traces
 from botharness.testing.checker.coverage import Coverage
 from botharness.testing.checker.guided import GuidedSearch
 from botharness.testing.checker.mutants import SEEDED, mutants
@@ -47,6 +47,11 @@ def test_every_step_of_the_stored_traces_can_still_be_taken():
         ("a wake is lost as a turn ends", {"dm ada": 2}, 10),
         ("an idle wake skips the limit", {"create ada m1": 2, "request ada a1 next-turn": 1}, 1),
         ("a key reuse skips the limit", {"create ada m1 shed": 2}, 1),
+        (
+            "an answer settles another Session's ask",
+            {"create ada m1": 2, "limit 2": 1, "ask a1": 1, "misname ada": 1},
+            2,
+        ),
     ],
 )
 def test_the_exhaustive_search_finds_a_fault_that_others_shipped_unaided(name, budget, invariant):
@@ -66,15 +71,14 @@ def test_the_random_search_finds_a_fault_unaided_and_cuts_its_trace_down():
     "name",
     [
         "liveness.withdraw_ask is dropped",
-        "an answer settles another Session's ask",
         "a caller is told before the commit",
         "a delivery in doubt counts as refused",
         "a query misses what an earlier job wrote",
     ],
 )
-def test_the_quick_searches_find_a_fault_with_no_stored_trace(name):
+def test_the_guided_search_finds_a_fault_with_no_stored_trace(name):
     [mutant] = (each for each in mutants() if each.name == name)
     with mutant.applied(), Coverage().recording() as coverage:
-        failure = sample(runs=QUICK_RUNS, seed=0).failure or GuidedSearch(Model, 0, coverage).run(QUICK_STEPS).failure
+        failure = GuidedSearch(Model, 0, coverage).run(QUICK_STEPS).failure
     assert catches(mutant, failure.trace)
     assert attempt(failure.trace, Model)[1] is None
