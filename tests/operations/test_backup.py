@@ -56,7 +56,9 @@ async def test_backups_under_load_restore_to_consistent_profiles_that_finish_the
     for n, before in enumerate(taken):
         restore(tmp_path / f"backup-{n}", folder := tmp_path / f"restored-{n}")
         assert problems(folder) == {}
-        unfinished += sql(folder / "botharness.db", "SELECT count() FROM assignments WHERE active")[0][0]
+        # The people go in step, so at some moments all their work is with Orchestrators, and none with Assignments.
+        for work in ("assignments WHERE active", "admissions WHERE lane IS NOT NULL"):
+            unfinished += sql(folder / "botharness.db", f"SELECT count() FROM {work}")[0][0]
         async with front_door(folder) as host:
             await host.resume()
             await host.idle()
